@@ -38,7 +38,7 @@ fn an_invalid_catalog_is_refused_before_anything_is_created(db: &Db) {
         (json!({}), &["streams"]),
     ];
     for (catalog, words) in catalogs {
-        Write { config: db.config(), catalog }.run(records(&good, [1])).failed("config_error").mentions(words);
+        Write::new(db.config(), catalog).run(records(&good, [1])).failed("config_error").mentions(words);
     }
     assert_eq!(db.tables(), [""; 0]);
 }

@@ -120,7 +120,7 @@ fn a_wrong_password_is_named_as_the_cause(db: &Db) {
 #[test]
 fn a_wrong_command_line_is_answered_with_the_usage() {
     for arguments in [&[][..], &["read"], &["check"], &["write", "--config", "config.json"]] {
-        let output = Command::new(BINARY).args(arguments).stdin(Stdio::null()).output().unwrap();
+        let output = Command::new(binary()).args(arguments).stdin(Stdio::null()).output().unwrap();
         let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert!(!output.status.success() && printed.contains("Usage:"), "{arguments:?} printed {printed}");
     }
@@ -137,7 +137,7 @@ fn errors_are_shown_on_stderr_when_it_is_a_terminal() {
     let terminal = rustix::fs::open(ptsname(&screen, Vec::new()).unwrap(), flags, Mode::empty()).unwrap();
 
     let arguments = ["write", "--config", "no\x1b[2Jsuch.json", "--catalog", "catalog.json"];
-    let output = Command::new(BINARY).args(arguments).stdin(Stdio::null()).stderr(terminal).output().unwrap();
+    let output = Command::new(binary()).args(arguments).stdin(Stdio::null()).stderr(terminal).output().unwrap();
     let mut shown = Vec::new();
     // Ends in an error on Linux, once the other side is closed.
     let _ = File::from(screen).read_to_end(&mut shown);

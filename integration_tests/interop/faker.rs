@@ -70,7 +70,7 @@ fn every_record_of_source_faker_lands_with_its_types(db: &Db) {
 
     // Each line goes on untouched, as it comes.
     let (mut source, mut output) = (faker("read --config config.json --catalog catalog.json"), String::new());
-    let mut running = Write { config: db.config(), catalog }.start();
+    let mut running = Write::new(db.config(), catalog).start();
     for line in BufReader::new(source.stdout.take().unwrap()).lines().map(Result::unwrap) {
         running.send([&line]);
         output += &(line + "\n");

@@ -21,7 +21,7 @@ fn merge_twice_then_replace(db: &Db, cache: bool) {
     let directory = tempfile::tempdir().unwrap();
     let log = directory.path().join("stderr");
     let mut driver = tool("TEST_PYAIRBYTE_PYTHON")
-        .args([&script("run_pyairbyte.py"), BINARY, &required_env("TEST_FAKER_BIN")])
+        .args([&script("run_pyairbyte.py"), &binary(), &required_env("TEST_FAKER_BIN")])
         // PyAirbyte asks for the spec before it has shown any config.
         .env("DESTINATION_DIALECT", db.dialect())
         .env("HOME", directory.path())

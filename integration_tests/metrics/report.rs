@@ -25,7 +25,7 @@ impl Printed {
 }
 
 pub fn run(directory: &Path, arguments: &[&str]) -> Printed {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     let output =
         command.arg("report").args(arguments).current_dir(directory).env_remove("CLICOLOR_FORCE").output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();

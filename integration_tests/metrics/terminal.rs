@@ -31,7 +31,7 @@ fn shows_progress_and_then_a_row_for_each_stream(db: &Db) {
     std::fs::write(directory.path().join("config"), write.config.to_string()).unwrap();
     std::fs::write(directory.path().join("catalog"), write.catalog.to_string()).unwrap();
     let (terminal, sent) = open_terminal();
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     command.args(["write", "--config", "config", "--catalog", "catalog"]).current_dir(&directory);
     command.env("TERM", "xterm").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(terminal);
     let mut connector = command.spawn().unwrap();

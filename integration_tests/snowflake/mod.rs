@@ -54,7 +54,7 @@ impl Service {
     }
 
     fn sync(&self, streams: &[&Stream]) -> Write {
-        Write { config: mock::config(self.port), catalog: catalog(streams) }.with("max_writers", 1)
+        Write::new(mock::config(self.port), catalog(streams)).with("max_writers", 1)
     }
 
     fn requests(&self, wanted: impl Fn(&Request) -> bool) -> Vec<Request> {

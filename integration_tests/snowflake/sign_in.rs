@@ -144,7 +144,7 @@ fn https_is_the_default_and_the_certificate_must_be_trusted_and_name_the_host() 
         move |request| account.lock().unwrap().answer(&request),
     );
     let write = |host: &str, trusted: &str| {
-        let write = Write { config: mock::config(port), catalog: catalog(&[&users()]) };
+        let write = Write::new(mock::config(port), catalog(&[&users()]));
         let connector = write.with("host", format!("{host}:{port}")).connector();
         let connector = connector.env("SSL_CERT_FILE", files.path().join(trusted).to_str().unwrap());
         connector.env("NO_PROXY", "localhost,127.0.0.1").run()

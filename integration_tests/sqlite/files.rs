@@ -6,7 +6,7 @@ fn the_example_files_load(db: &Db) {
     let example = |name| std::fs::read_to_string(format!("{}/examples/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let [config, catalog] = ["config.json", "catalog.json"].map(|name| serde_json::from_str(&example(name)).unwrap());
     let outcome =
-        Write { config, catalog }.with("path", db.config()["path"].take()).run_bytes(example("messages.jsonl"));
+        Write::new(config, catalog).with("path", db.config()["path"].take()).run_bytes(example("messages.jsonl"));
 
     assert_eq!(outcome.succeeded().counts(), [(3, 0)]);
     let expected = json!([
@@ -54,10 +54,7 @@ fn a_path_that_cannot_keep_rows_is_refused() {
     for path in paths {
         let (config, users) = (json!({"dialect": "sqlite", "path": path}), users());
         Connector::check(&config).run().check_failed().mentions(&["path"]);
-        Write { config, catalog: catalog(&[&users]) }
-            .run(records(&users, [1]))
-            .failed("config_error")
-            .mentions(&["path"]);
+        Write::new(config, catalog(&[&users])).run(records(&users, [1])).failed("config_error").mentions(&["path"]);
     }
     assert_eq!(std::fs::read_to_string(notes).unwrap(), text);
 }
@@ -66,9 +63,7 @@ fn a_path_that_cannot_keep_rows_is_refused() {
 fn a_finished_load_is_all_in_one_file() {
     let (directory, users) = (tempfile::tempdir().unwrap(), users());
     let path = directory.path().join("my größe.db");
-    Write { config: json!({"dialect": "sqlite", "path": path}), catalog: catalog(&[&users]) }
-        .run(records(&users, [1]))
-        .succeeded();
+    Write::new(json!({"dialect": "sqlite", "path": path}), catalog(&[&users])).run(records(&users, [1])).succeeded();
 
     let files: Vec<_> = std::fs::read_dir(&directory).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert_eq!(files, [path]);

@@ -8,7 +8,11 @@ use serde_json::Value;
 
 use super::{Outcome, Running};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_destination-sql");
+/// The program under test: this build, unless `TEST_BINARY` names another, such as a release or a script that runs
+/// the image.
+pub fn binary() -> String {
+    std::env::var("TEST_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_destination-sql").to_owned())
+}
 
 /// Any command, run in a directory of its own.
 #[derive(Clone, Default)]
@@ -67,9 +71,13 @@ impl Connector {
         for (name, content) in &self.files {
             std::fs::write(directory.path().join(name), content).unwrap();
         }
-        let mut words = wrapper.iter().map(AsRef::as_ref).chain([BINARY.as_ref()]);
+        let binary = binary();
+        let mut words = wrapper.iter().map(AsRef::as_ref).chain([binary.as_ref()]);
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).args(&self.arguments).env_remove("DESTINATION_DIALECT").envs(self.environment.clone());
+        for inherited in ["DESTINATION_DIALECT", "WORKER_JOB_ID", "WORKER_JOB_ATTEMPT", "DATA_CHANNEL_MEDIUM"] {
+            command.env_remove(inherited);
+        }
+        command.args(words).args(&self.arguments).envs(self.environment.clone());
         Running::spawn(command, directory, self.secrets.clone())
     }
 
@@ -84,9 +92,20 @@ impl Connector {
 pub struct Write {
     pub config: Value,
     pub catalog: Value,
+    /// The id and attempt of the platform's job, if it runs as one.
+    job: Option<(i64, u32)>,
 }
 
 impl Write {
+    pub fn new(config: Value, catalog: Value) -> Self {
+        Self { config, catalog, job: None }
+    }
+
+    /// Runs as Airbyte's platform would start it. Attempts count from 0.
+    pub fn in_job(self, id: i64, attempt: u32) -> Self {
+        Self { job: Some((id, attempt)), ..self }
+    }
+
     /// Sets a key of the config.
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.config[key] = value.into();
@@ -108,7 +127,13 @@ impl Write {
     }
 
     pub fn connector(&self) -> Connector {
-        Connector::new(&["write"]).config(&self.config).file("catalog", self.catalog.to_string())
+        let connector = Connector::new(&["write"]).config(&self.config).file("catalog", self.catalog.to_string());
+        match self.job {
+            Some((id, attempt)) => {
+                connector.env("WORKER_JOB_ID", &id.to_string()).env("WORKER_JOB_ATTEMPT", &attempt.to_string())
+            }
+            None => connector,
+        }
     }
 
     pub fn start(&self) -> Running {

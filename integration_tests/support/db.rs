@@ -44,7 +44,7 @@ impl Db {
     }
 
     pub fn sync(&self, streams: &[&Stream]) -> Write {
-        Write { config: self.config(), catalog: catalog(streams) }
+        Write::new(self.config(), catalog(streams))
     }
 
     fn admin(&self) -> MutexGuard<'_, Box<dyn Connection>> {

@@ -31,7 +31,7 @@ pub use serde_json::{Value, json};
 
 pub use cases::{ALTERED, CUT, Cases, Flag, TOO_LARGE, WRONG_TYPE};
 pub use cell::Cell;
-pub use connector::{BINARY, Connector, Write};
+pub use connector::{Connector, Write, binary};
 pub use database::{Connection, Table};
 pub use db::{Db, Row};
 pub use fixtures::{nested, padded_records, records, simple_stream, unlike_records, users};

@@ -32,7 +32,7 @@ fn check(dialect: Option<&str>, config: &Path) -> anyhow::Result<()> {
     let name = format!("_airbyte_connection_test_{:016x}", uuid::Uuid::new_v4().as_u64_pair().1);
     let stream = json!({"name": name, "json_schema": {"type": "object", "properties": {"id": {"type": "integer"}}}});
     let catalog = json!({"streams": [{"stream": stream, "destination_sync_mode": "append"}]}).to_string();
-    let spec = stream::from_catalog(&Catalog::parse(&catalog)?, setup.settings.raw_tables)?.swap_remove(0);
+    let spec = stream::from_catalog(&Catalog::parse(&catalog)?, &setup.settings, None)?.swap_remove(0);
     Table::with_scratch(&mut setup.connect(None)?, spec, write_and_count)
 }
 

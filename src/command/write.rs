@@ -5,6 +5,7 @@ use super::failure;
 use super::setup::Setup;
 use crate::destination::Ledger;
 use crate::protocol::catalog::Catalog;
+use crate::protocol::platform::{self, Job};
 use crate::protocol::read_text_file;
 use crate::schema::stream;
 use crate::{pipeline, shutdown, table};
@@ -13,8 +14,9 @@ pub fn run(dialect: Option<&str>, config: &Path, catalog: &Path) -> anyhow::Resu
     let started = Instant::now();
     let mut setup = Setup::read(dialect, config)?;
     setup.fit_buffer();
-    let specs =
-        stream::from_catalog(&Catalog::parse(&read_text_file(catalog, "catalog")?)?, setup.settings.raw_tables)?;
+    platform::require_stdin()?;
+    let job = Job::from_environment()?;
+    let specs = stream::from_catalog(&Catalog::parse(&read_text_file(catalog, "catalog")?)?, &setup.settings, job)?;
     shutdown::listen(failure::report)?;
     let mut link = setup.connect(Some(Ledger::new()))?;
     let tables = table::prepare(&mut link, specs)?;

@@ -39,6 +39,11 @@ pub struct Settings {
     pub max_rows_per_insert: usize,
     pub max_writers: usize,
     pub on_rejected_row: OnRejectedRow,
+    pub undeclared_fields: UndeclaredFields,
+    pub trust_end_of_input: bool,
+    pub replace_foreign_rows: bool,
+    pub allow_non_durable: bool,
+    pub merge_commit_rows: Option<u64>,
     pub naming: Naming,
     pub cdc_deletion_mode: DeletionMode,
     #[serde(rename = "disable_type_dedupe")]
@@ -86,6 +91,14 @@ impl Settings {
 pub enum OnRejectedRow {
     Fail,
     Quarantine,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UndeclaredFields {
+    Auto,
+    Keep,
+    Drop,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

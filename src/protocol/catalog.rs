@@ -16,6 +16,8 @@ pub struct Catalog<'a> {
 pub struct ConfiguredStream<'a> {
     #[serde(borrow)]
     pub stream: Stream<'a>,
+    /// How the source reads: `full_refresh` or `incremental`.
+    pub sync_mode: Option<String>,
     pub destination_sync_mode: SyncMode,
     pub cursor_field: Option<Vec<String>>,
     pub primary_key: Option<Vec<Vec<String>>>,

@@ -4,6 +4,7 @@ pub mod catalog;
 pub mod lines;
 pub mod message;
 pub mod output;
+pub mod platform;
 mod scan;
 pub mod state;
 pub mod terminal;

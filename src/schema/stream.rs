@@ -9,9 +9,11 @@ use serde_json::value::RawValue;
 
 use super::field_type::{self, FieldType};
 use super::kind::Kind;
+use crate::config::Settings;
 use crate::error::config_error;
 use crate::protocol::StreamId;
 use crate::protocol::catalog::{Catalog, ConfiguredStream, SyncMode};
+use crate::protocol::platform::Job;
 use crate::value::json;
 
 const LENIENT_DEPTH: usize = 32;
@@ -28,6 +30,10 @@ pub struct StreamSpec {
     /// A caller that sends generation ids also says when a stream is complete.
     pub has_generation_ids: bool,
     pub from_pyairbyte: bool,
+    /// The source sends all of its rows in each sync.
+    pub is_full_refresh: bool,
+    /// `None` outside Airbyte's platform.
+    pub job: Option<Job>,
 }
 
 /// Which stored rows go when the stream completes.
@@ -55,12 +61,12 @@ impl Dedup {
 }
 
 /// Raw tables are never deduplicated.
-pub fn from_catalog(catalog: &Catalog, raw_tables: bool) -> anyhow::Result<Vec<StreamSpec>> {
+pub fn from_catalog(catalog: &Catalog, settings: &Settings, job: Option<Job>) -> anyhow::Result<Vec<StreamSpec>> {
     let mut seen = HashSet::new();
     let checked = catalog.streams.iter().map(|configured| {
         let id = configured.stream.id();
         let spec = match seen.insert(id.clone()) {
-            true => StreamSpec::new(configured, raw_tables),
+            true => StreamSpec::new(configured, settings, job),
             false => Err(config_error("the catalog lists it twice")),
         };
         spec.context(id)
@@ -69,12 +75,13 @@ pub fn from_catalog(catalog: &Catalog, raw_tables: bool) -> anyhow::Result<Vec<S
 }
 
 impl StreamSpec {
-    fn new(configured: &ConfiguredStream, raw_tables: bool) -> anyhow::Result<Self> {
+    fn new(configured: &ConfiguredStream, settings: &Settings, job: Option<Job>) -> anyhow::Result<Self> {
         let schema: Value = read_leniently(configured.stream.json_schema, LENIENT_DEPTH)
             .map_err(|error| config_error(format!("its json_schema cannot be read: {error}")))?;
         let ids = [configured.generation_id, configured.minimum_generation_id, configured.sync_id];
-        let from_pyairbyte = ids == [Some(1); 3];
-        let [generation, minimum, sync_id] = ids.map(Option::unwrap_or_default);
+        // The first job of a new installation has these ids too, and means them.
+        let from_pyairbyte = ids == [Some(1); 3] && job.is_none();
+        let [generation, minimum, _] = ids.map(Option::unwrap_or_default);
         let replaces = match configured.destination_sync_mode {
             SyncMode::Overwrite => Replaces::Everything,
             _ if minimum <= 0 || from_pyairbyte => Replaces::Nothing,
@@ -85,7 +92,7 @@ impl StreamSpec {
                 )));
             }
         };
-        let deduplicates = configured.destination_sync_mode == SyncMode::AppendDedup && !raw_tables;
+        let deduplicates = configured.destination_sync_mode == SyncMode::AppendDedup && !settings.raw_tables;
         let fields: IndexMap<_, _, _> =
             properties(&schema)?.map(|(name, property)| (name.clone(), FieldType::of(property))).collect();
         Ok(Self {
@@ -95,9 +102,11 @@ impl StreamSpec {
             dedup: deduplicates.then(|| dedup(configured, &schema)).transpose()?,
             replaces,
             generation,
-            sync_id,
+            sync_id: configured.sync_id.or(job.map(|job| job.id)).unwrap_or(0),
             has_generation_ids: ids[..2].iter().any(Option::is_some),
             from_pyairbyte,
+            is_full_refresh: configured.sync_mode.as_deref() == Some("full_refresh"),
+            job,
         })
     }
 }

@@ -1,0 +1,40 @@
+//! What Airbyte's platform tells a connector through its environment.
+
+use crate::error::config_error;
+
+/// The platform's job that a `write` belongs to.
+#[derive(Clone, Copy)]
+pub struct Job {
+    /// Starts again at 1 in each installation.
+    pub id: i64,
+    /// Counted from 0.
+    pub attempt: u32,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn number<T: std::str::FromStr>(name: &str) -> anyhow::Result<Option<T>> {
+    let invalid = |_| config_error(format!("The environment variable {name} must be a whole number"));
+    variable(name).map(|value| value.parse().map_err(invalid)).transpose()
+}
+
+impl Job {
+    /// `None` outside the platform.
+    pub fn from_environment() -> anyhow::Result<Option<Self>> {
+        let Some(id) = number("WORKER_JOB_ID")? else { return Ok(None) };
+        Ok(Some(Self { id, attempt: number("WORKER_JOB_ATTEMPT")?.unwrap_or(0) }))
+    }
+}
+
+/// With sockets, nothing ever arrives on stdin, and nothing closes it.
+pub fn require_stdin() -> anyhow::Result<()> {
+    match variable("DATA_CHANNEL_MEDIUM") {
+        Some(medium) if medium.eq_ignore_ascii_case("SOCKET") => Err(config_error(
+            "Airbyte is sending records over sockets (DATA_CHANNEL_MEDIUM is SOCKET), and this version reads only \
+             standard input. It does so when its registry knows the image's tag: run the image under another tag",
+        )),
+        _ => Ok(()),
+    }
+}
