@@ -13,6 +13,7 @@ mod metrics;
 mod mysql;
 mod postgres;
 mod redshift;
+mod simulator;
 mod snowflake;
 mod sqlite;
 mod sync_modes;
