@@ -1,6 +1,7 @@
 //! The connector among Airbyte's own tools, from PyPI.
 
 mod faker;
+mod faker_jobs;
 mod protocol_models;
 mod pyairbyte;
 
