@@ -21,4 +21,5 @@ mod raw_tables;
 mod refused_rows;
 mod replacing;
 mod staging;
+mod user_types;
 mod widened_keys;

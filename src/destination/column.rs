@@ -82,6 +82,8 @@ pub enum Capacity {
     Trimmed(u32),
     /// Of UTF-8.
     Bytes(u32),
+    /// Any value, but text that spells a number is stored as an `IntegerOrFloat`.
+    NumericAffinity,
     /// Digits of a second.
     Fraction(u8),
     /// Digits of a second, and only the instants after 1970 that 31 bits of seconds reach.
@@ -93,6 +95,8 @@ pub struct Description {
     pub columns: Vec<Column>,
     /// Dropped columns that still count against the limit.
     pub dropped_columns: usize,
+    /// Columns that are declared with another name than their `SqlType` has, such as BIGINT for SQLite's INTEGER.
+    pub aliased_columns: Vec<String>,
     pub indexes: Vec<Index>,
     /// The columns by which an inserted row replaces a stored one, on a database that does so.
     pub row_key: Vec<String>,

@@ -23,6 +23,8 @@ pub struct Limits {
     pub has_schemas: bool,
     pub case_sensitive_names: bool,
     pub reserved_columns: &'static [&'static str],
+    /// Types beyond [`Dialect::sql_type`]'s that Airbyte's connector, or ours under another setting, gives a column.
+    pub connector_types: &'static [&'static str],
     pub columns: usize,
     /// Bound values in one statement.
     pub parameters: usize,

@@ -59,6 +59,9 @@ pub fn coerce<'a>(
     let unquoted = || if is_string { json::text_of(value) } else { Cow::Borrowed(value) };
     match sql_type.kind {
         _ if value == "null" => (Cell::Null, None),
+        _ if sql_type.capacity == Capacity::NumericAffinity && spells_a_number(value, sql_type.kind) => {
+            coerce_number::by_affinity(&unquoted(), is_string, scratch)
+        }
         Kind::Text | Kind::Other => text(value, sql_type, limits, scratch),
         Kind::Object if !value.starts_with('{') => nulled(Loss::WrongType),
         Kind::Array if !value.starts_with('[') => nulled(Loss::WrongType),
@@ -70,6 +73,16 @@ pub fn coerce<'a>(
         Kind::Date | Kind::Timestamp | Kind::TimestampTz => coerce_time::moment(&unquoted(), sql_type, limits),
         Kind::Time | Kind::TimeTz => coerce_time::time(&unquoted(), sql_type),
     }
+}
+
+/// Whether the text that a column of this kind would be sent is a number.
+fn spells_a_number(value: &str, kind: Kind) -> bool {
+    let text = match kind {
+        Kind::Text if value.starts_with('"') => json::text_of(value),
+        Kind::Text | Kind::Json => Cow::Borrowed(value),
+        _ => return false,
+    };
+    Decimal::parse(text.trim_matches(coerce_number::SPACES), &mut Vec::new()).is_some()
 }
 
 fn boolean(text: &str, scratch: &mut Scratch) -> Fitted<'static> {

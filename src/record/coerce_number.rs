@@ -9,6 +9,9 @@ use crate::destination::column::Capacity;
 use crate::value::Cell;
 use crate::value::decimal::Decimal;
 
+/// What SQLite skips around a number.
+pub const SPACES: [char; 6] = [' ', '\t', '\n', '\x0b', '\x0c', '\r'];
+
 pub fn integer<'a>(text: &str, capacity: Capacity, scratch: &'a mut Scratch) -> Fitted<'a> {
     let small = |value: i64| {
         let fits = match capacity {
@@ -61,6 +64,17 @@ pub fn number<'a>(text: &str, capacity: Capacity, scratch: &'a mut Scratch) -> F
             .map_or_else(|| float::<f64>(text, number, f64::DIGITS), |value| (Cell::Integer(value), None)),
         _ => (Cell::Decimal(number), None),
     }
+}
+
+/// A number for a column that takes no text that spells one. A string is exact if the number prints as it.
+pub fn by_affinity<'a>(text: &str, is_string: bool, scratch: &'a mut Scratch) -> Fitted<'a> {
+    let (cell, loss) = number(text.trim_matches(SPACES), Capacity::IntegerOrFloat, scratch);
+    let prints_as_sent = match cell {
+        Cell::Integer(value) => value.to_string() == text,
+        Cell::Float(value) => format!("{value:?}") == text,
+        _ => false,
+    };
+    (cell, loss.or((is_string && !prints_as_sent).then_some(Loss::Altered)))
 }
 
 fn survives_a_float(text: &str, number: Decimal, capacity: Capacity) -> bool {

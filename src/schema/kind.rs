@@ -20,6 +20,7 @@ pub enum Kind {
     /// Any JSON value.
     Json,
     /// A type that the user gave the column, such as `uuid`. The database reads it from text.
+    /// In the registry it marks every type that the user chose, whatever it holds.
     Other,
 }
 

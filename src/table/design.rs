@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::column_names::ColumnNames;
-use super::comparison;
 use super::layout::{Bundle, DELETED_AT_FIELD, Layout, OwnColumn, Slot};
 use super::registry::{Mapping, Recipe};
 use super::shape::{Shape, read_as};
+use super::{comparison, user_types};
 use crate::destination::column::{Column, SqlType};
 use crate::destination::link::Site;
 use crate::error::config_error;
@@ -69,13 +69,17 @@ impl<'a> Designer<'a> {
         for (path, wanted) in wanted {
             let known = mappings.get(&path);
             let name = known.map(|mapping| mapping.column.clone()).or_else(|| new_names.next()).unwrap_or_default();
-            let sql_type = self.column_type(&name, known.map(|mapping| mapping.kind), &wanted)?;
+            let remembered = known.map(|mapping| mapping.kind);
+            let (kind, sql_type) = match user_types::find(self, &name, remembered, wanted.field_type)? {
+                Some(sql_type) => (Kind::Other, sql_type),
+                None => self.column_type(&name, remembered, &wanted).map(|sql_type| (sql_type.kind, sql_type))?,
+            };
             let must_be_typed = wanted.slot.identifies_row() || path.len() > 1 || path[0] == DELETED_AT_FIELD;
             if self.stored(&name).next().is_none() && !room.take(sql_type.kind, must_be_typed) {
                 overflow.push(wanted.slot.field);
                 continue;
             }
-            mappings.insert(path.clone(), Mapping { path, column: name.clone(), kind: sql_type.kind });
+            mappings.insert(path.clone(), Mapping { path, column: name.clone(), kind });
             columns.push(Column::nullable(name, sql_type));
             slots.push(wanted.slot);
         }
@@ -89,7 +93,7 @@ impl<'a> Designer<'a> {
         for own in bundle.iter().map(|_| OwnColumn::Overflow).chain(OwnColumn::METADATA) {
             columns.push(self.own(own)?);
         }
-        let carried = self.carried(&columns);
+        let carried = self.carried(&columns)?;
         columns.extend(self.spec.dedup.iter().map(|_| OwnColumn::Deleted.column(dialect, false)));
 
         columns.shrink_to_fit();
@@ -176,23 +180,23 @@ impl<'a> Designer<'a> {
         Ok(Column { name: stored.name.clone(), sql_type, required: ours.required })
     }
 
-    fn carried(&self, written: &[Column]) -> Vec<Column> {
+    fn carried(&self, written: &[Column]) -> anyhow::Result<Vec<Column>> {
         let dialect = self.site.dialect();
         let flag = OwnColumn::Deleted.column(dialect, false);
         let stored_names = written.iter().chain([&flag]).flat_map(|column| self.stored(&column.name));
         let mut seen: HashSet<&str> = stored_names.map(|column| column.name.as_str()).collect();
         let staged = self.shapes.iter().filter(|shape| shape.is_staging).flat_map(Shape::columns);
-        let carried = staged.filter(|column| seen.insert(&column.name)).filter_map(|staged| {
-            let remembered =
-                self.remembered.iter().find(|mapping| mapping.column == staged.name).map(|mapping| mapping.kind);
-            let current = read_as(dialect, &self.stored(&staged.name).next()?.sql_type, remembered);
+        let carried = staged.filter(|column| seen.insert(&column.name)).map(|staged| {
+            let name = &staged.name;
+            let remembered = self.remembered.iter().find(|mapping| mapping.column == *name).map(|mapping| mapping.kind);
+            if let Some(sql_type) = user_types::find(self, name, remembered, None)? {
+                return Ok(Column::nullable(name, sql_type));
+            }
+            let current = read_as(dialect, &self.stored(name).next().unwrap_or(staged).sql_type, remembered);
             let kind = self
-                .stored(&staged.name)
+                .stored(name)
                 .fold(current.kind, |kind, other| kind.widen(read_as(dialect, &other.sql_type, remembered).kind));
-            Some(Column::nullable(
-                &staged.name,
-                if kind == current.kind { current } else { dialect.widened_type(kind) },
-            ))
+            Ok(Column::nullable(name, if kind == current.kind { current } else { dialect.widened_type(kind) }))
         });
         carried.collect()
     }

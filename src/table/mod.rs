@@ -20,6 +20,7 @@ mod staging;
 mod staging_name;
 mod takeover;
 mod transfer;
+mod user_types;
 
 use std::sync::Mutex;
 

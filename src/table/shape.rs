@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::destination::Dialect;
-use crate::destination::column::{Column, Description, SqlType, TableName};
+use crate::destination::column::{Capacity, Column, Description, SqlType, TableName};
 use crate::schema::kind::Kind;
 
 pub struct Shape {
@@ -43,6 +43,14 @@ impl Shape {
 
 /// A stored type, read as the first of `kinds` that the dialect stores in it.
 pub fn read_as(dialect: &dyn Dialect, stored: &SqlType, kinds: impl IntoIterator<Item = Kind>) -> SqlType {
-    let ours = kinds.into_iter().map(|kind| dialect.sql_type(kind)).find(|ours| ours.name == stored.name);
-    ours.map_or(stored.clone(), |ours| SqlType { repertoire: stored.repertoire, ..ours })
+    // `Other` is remembered for a type that the user chose, and says nothing of what it holds.
+    let mut candidates = kinds.into_iter().filter(|&kind| kind != Kind::Other).map(|kind| dialect.sql_type(kind));
+    let found = match stored.capacity {
+        Capacity::NumericAffinity => candidates.next().map(|ours| {
+            let capacity = if ours.capacity == Capacity::Unbounded { stored.capacity } else { ours.capacity };
+            SqlType { name: stored.name.clone(), capacity, ..ours }
+        }),
+        _ => candidates.find(|ours| ours.name == stored.name),
+    };
+    found.map_or(stored.clone(), |ours| SqlType { repertoire: stored.repertoire, ..ours })
 }

@@ -42,6 +42,7 @@ impl DorisDialect {
             has_schemas: true,
             case_sensitive_names: false,
             reserved_columns: &[merge::PLACE],
+            connector_types: &[],
             // Doris sets no limit, but the memory that a load takes on a backend grows with the columns.
             columns: 2000,
             parameters: usize::MAX,

@@ -47,6 +47,7 @@ impl MysqlDialect {
             has_schemas: true,
             case_sensitive_names: false,
             reserved_columns: &[ROW_ID, CONVERTED, "db_row_id", "db_trx_id", "db_roll_ptr", "fts_doc_id"],
+            connector_types: &["text", "varchar(1024)", "decimal(38,9)"],
             columns: 1015,
             parameters: usize::MAX,
             statement_bytes: row_bytes.min(1 << 20),

@@ -24,6 +24,7 @@ static LIMITS: Limits = Limits {
     has_schemas: true,
     case_sensitive_names: true,
     reserved_columns: &["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid", "_airbyte_table", "_airbyte_row"],
+    connector_types: &["numeric(38,9)"],
     columns: 1600,
     // One array a column, however many rows.
     parameters: usize::MAX,

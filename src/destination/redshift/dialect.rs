@@ -43,6 +43,7 @@ static LIMITS: Limits = Limits {
         "_airbyte_found",
         "_airbyte_widened",
     ],
+    connector_types: &[],
     columns: 1600,
     // Values are literals.
     parameters: usize::MAX,

@@ -35,6 +35,7 @@ static LIMITS: Limits = Limits {
     has_schemas: true,
     case_sensitive_names: true,
     reserved_columns: &RESERVED_COLUMNS,
+    connector_types: &["FLOAT", "NUMBER(38,9)"],
     // Snowflake states no limit. With more, the text of an INSERT would be a large part of the statement.
     columns: 2000,
     // One, however many rows.

@@ -8,6 +8,7 @@ use crate::schema::kind::Kind;
 pub fn describe(session: &mut dyn Session, table: &str) -> DbResult<Description> {
     let table = SqliteDialect.literal(table);
     let columns = session.query(&format!("SELECT name, type FROM pragma_table_info({table})"))?;
+    let is_strict = session.text(&format!("SELECT 1 FROM pragma_table_list({table}) WHERE strict"))?.is_some();
     let indexes = session.query(&format!(
         "SELECT l.name, l.\"unique\", i.name FROM pragma_index_list({table}) l \
          LEFT JOIN pragma_index_xinfo(l.name) i ON i.seqno = 0 AND i.coll = 'BINARY' AND NOT l.partial"
@@ -17,28 +18,34 @@ pub fn describe(session: &mut dyn Session, table: &str) -> DbResult<Description>
         unique: unique == "1",
         leads_with: Some(first).filter(|first| !first.is_empty()),
     };
-    Ok(Description {
-        columns: columns
-            .into_iter()
-            .map(fields)
-            .map(|[name, declared]| Column::nullable(name, sql_type(&declared)))
-            .collect(),
-        indexes: indexes.into_iter().map(fields).map(index).collect(),
-        ..Description::default()
-    })
+    let mut described = Description::default();
+    described.indexes.extend(indexes.into_iter().map(fields).map(index));
+    for [name, declared] in columns.into_iter().map(fields) {
+        let sql_type = sql_type(&declared.to_ascii_uppercase(), is_strict);
+        described.aliased_columns.extend((!declared.eq_ignore_ascii_case(&sql_type.name)).then(|| name.clone()));
+        described.columns.push(Column::nullable(name, sql_type));
+    }
+    Ok(described)
 }
 
 /// A declared type matters only by the affinity that SQLite reads from it.
-fn sql_type(declared: &str) -> SqlType {
-    let declared = declared.to_ascii_uppercase();
+fn sql_type(declared: &str, is_strict: bool) -> SqlType {
     let mentions = |words: &[&str]| words.iter().any(|word| declared.contains(word));
-    if mentions(&["INT", "BOOL"]) {
+    // Outside a STRICT table, ANY has numeric affinity. So a staging table converts values as the final one will.
+    let any = SqlType { name: "ANY".into(), capacity: Capacity::NumericAffinity, ..SqliteDialect.sql_type(Kind::Text) };
+    if mentions(&["POINT", "INTERVAL"]) {
+        any
+    } else if mentions(&["INT", "BOOL"]) {
         SqliteDialect.sql_type(Kind::Integer)
-    } else if declared.is_empty() || mentions(&["CHAR", "CLOB", "TEXT", "BLOB", "DATE", "TIME", "JSON"]) {
+    } else if declared.is_empty() || mentions(&["CHAR", "CLOB", "TEXT", "BLOB"]) {
         SqliteDialect.sql_type(Kind::Text)
     } else if mentions(&["REAL", "FLOA", "DOUB"]) {
         SqlType { name: "REAL".into(), capacity: Capacity::Float64, ..SqliteDialect.sql_type(Kind::Number) }
-    } else {
+    } else if mentions(&["NUM", "DEC"]) {
         SqliteDialect.sql_type(Kind::Number)
+    } else if is_strict {
+        SqliteDialect.sql_type(Kind::Text)
+    } else {
+        any
     }
 }

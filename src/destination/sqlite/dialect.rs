@@ -21,6 +21,7 @@ static LIMITS: Limits = Limits {
     has_schemas: false,
     case_sensitive_names: false,
     reserved_columns: &["_rowid_"],
+    connector_types: &[],
     columns: 2000,
     // 32,766 are allowed, but longer statements are no faster to run, and slow and large to prepare.
     parameters: 2000,
