@@ -29,7 +29,7 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-fn failure(failure_type: FailureType, message: String) -> anyhow::Error {
+pub fn failure(failure_type: FailureType, message: String) -> anyhow::Error {
     Failure { failure_type, message }.into()
 }
 

@@ -208,8 +208,9 @@ fn acknowledged_rows_survive_a_kill(db: &Db) {
 fn records_are_loaded_though_the_source_reports_a_failure(db: &Db) {
     let users = users();
     let lines = [users.record(json!({"id": 1})), users.state(1), users.status("INCOMPLETE"), error_trace()];
-    assert_eq!(db.sync(&[&users]).run(lines).succeeded().checkpoints(), [1]);
-    assert_eq!(db.ids(&users), [1]);
+    let outcome = db.sync(&[&users]).run(lines);
+    outcome.failed("system_error").mentions(&["the source failed"]);
+    assert_eq!((outcome.checkpoints(), db.ids(&users)), (vec![1], vec![1]));
 }
 
 fn a_state_waits_for_the_commit(db: &Db) {

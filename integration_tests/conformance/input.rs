@@ -4,7 +4,7 @@ every_dialect!(
     a_byte_order_mark_crlf_blank_lines_and_no_final_newline_are_fine,
     any_key_order_spacing_escapes_nulls_and_unknown_keys_are_fine,
     messages_of_other_types_are_passed_over,
-    a_record_under_an_unknown_type_draws_a_warning,
+    a_record_under_an_unknown_type_fails,
     a_line_may_arrive_in_pieces,
     a_stray_print_draws_a_warning,
     a_stray_print_that_may_hide_a_record_fails,
@@ -46,12 +46,12 @@ fn any_key_order_spacing_escapes_nulls_and_unknown_keys_are_fine(db: &Db) {
 fn messages_of_other_types_are_passed_over(db: &Db) {
     let users = users();
     let others = [
-        json!({"type": "LOG", "log": {"level": "ERROR", "message": "a \"RECORD\" went by"}}),
+        json!({"type": "LOG", "log": {"level": "INFO", "message": "a \"RECORD\" went by"}}),
         json!({"type": "TRACE", "trace": {"type": "ESTIMATE", "emitted_at": 1.5, "estimate": {"name": "users"}}}),
         json!({"type": "TRACE", "trace": {"type": "ANALYTICS", "emitted_at": 1, "analytics": {"type": "x"}}}),
         json!({"type": "CONTROL", "control": {"type": "CONNECTOR_CONFIG", "emitted_at": 1}}),
         json!({"type": "FROM_THE_FUTURE", "future": [1]}),
-        json!({"type": "FROM_THE_FUTURE", "record": {"data": [1]}}),
+        json!({"type": "FROM_THE_FUTURE", "record": null}),
     ];
     let statuses = [users.status("STARTED"), users.status("RUNNING"), simple_stream("other").complete()];
     let lines = others.iter().map(Value::to_string).chain(statuses).chain(records(&users, [1]));
@@ -60,11 +60,14 @@ fn messages_of_other_types_are_passed_over(db: &Db) {
     assert_eq!(db.ids(&users), [1]);
 }
 
-fn a_record_under_an_unknown_type_draws_a_warning(db: &Db) {
+fn a_record_under_an_unknown_type_fails(db: &Db) {
     let users = users();
-    let lines = [users.record(json!({"id": 1})), users.record(json!({"id": 2})).replace("RECORD", "RECORDS")];
-    db.sync(&[&users]).run(lines).succeeded().warned(&["line 2", "RECORD"]);
-    assert_eq!(db.ids(&users), [1]);
+    let misspelt = users.record(json!({"id": 2})).replace("RECORD", "RECORDS");
+    for line in [misspelt, json!({"type": "FROM_THE_FUTURE", "record": {"data": [1]}}).to_string()] {
+        let outcome = db.sync(&[&users]).run([users.state(1), line, users.state(2)]);
+        outcome.failed("system_error").mentions(&["line 2", "RECORD"]);
+        assert_eq!(outcome.checkpoints(), [1]);
+    }
 }
 
 fn a_line_may_arrive_in_pieces(db: &Db) {
@@ -100,7 +103,9 @@ fn a_stray_print_that_may_hide_a_record_fails(db: &Db) {
 }
 
 fn text_without_any_message_fails(db: &Db) {
-    db.sync(&[&users()]).run(["id,name", "1,first"]).failed("system_error").mentions(&["no", "message"]);
+    for lines in [["id,name", "1,first"], [r#"{"id":1,"type":"PushEvent"}"#, r#"{"id":2,"type":"ForkEvent"}"#]] {
+        db.sync(&[&users()]).run(lines).failed("system_error").mentions(&["no Airbyte message"]);
+    }
 }
 
 fn empty_input_succeeds(db: &Db) {

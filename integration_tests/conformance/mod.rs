@@ -10,6 +10,7 @@ mod random_values;
 mod rejected_rows;
 mod secrets;
 mod sizes;
+mod source_failures;
 mod tables;
 mod times;
 mod values;

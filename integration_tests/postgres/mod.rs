@@ -3,6 +3,7 @@
 mod bulk;
 mod connecting;
 mod connection_limits;
+mod durability;
 mod encodings;
 mod inserts;
 mod names;

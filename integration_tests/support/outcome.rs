@@ -90,16 +90,26 @@ impl Outcome {
         self.states().into_iter().map(|state| counts(&state["destinationStats"])).collect()
     }
 
+    pub fn logs(&self, level: &str) -> Vec<&str> {
+        let logs = self.parts("log").into_iter().filter(|log| log["level"] == level);
+        logs.map(|log| log["message"].as_str().unwrap()).collect()
+    }
+
     pub fn warnings(&self) -> Vec<&str> {
-        let warnings = self.parts("log").into_iter().filter(|log| log["level"] == "WARN");
-        warnings.map(|log| log["message"].as_str().unwrap()).collect()
+        self.logs("WARN")
     }
 
     /// Exactly one warning holds all the words.
     #[track_caller]
     pub fn warned(&self, words: &[&str]) -> &Self {
-        let matching = self.warnings().into_iter().filter(|warning| words.iter().all(|word| warning.contains(word)));
-        assert_eq!(matching.count(), 1, "expected one warning with {words:?}, got {self:?}");
+        self.logged("WARN", words)
+    }
+
+    /// Exactly one log of the level holds all the words.
+    #[track_caller]
+    pub fn logged(&self, level: &str, words: &[&str]) -> &Self {
+        let matching = self.logs(level).into_iter().filter(|text| words.iter().all(|word| text.contains(word)));
+        assert_eq!(matching.count(), 1, "expected one {level} with {words:?}, got {self:?}");
         self
     }
 

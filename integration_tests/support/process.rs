@@ -168,6 +168,14 @@ impl Running {
         while self.receive() {}
     }
 
+    /// Ends the input, and closes stdout once the connector has printed a line about that.
+    pub fn close_stdout_after_the_input(&mut self) {
+        self.checkpoints();
+        self.keep_output_open.store(false, Ordering::SeqCst);
+        self.end_input();
+        while self.receive() {}
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.id()
     }

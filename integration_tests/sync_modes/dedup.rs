@@ -111,7 +111,8 @@ fn a_row_whose_cursor_would_be_nulled_is_rejected(db: &Db) {
 fn a_run_merges_at_the_end_of_input_without_a_status(db: &Db) {
     let people = people().dedup(&["id"]).generation(2, 0, 20);
     for (ending, id) in [people.state(1), people.status("INCOMPLETE"), error_trace()].into_iter().zip(1..) {
-        db.sync(&[&people]).run([person(&people, id, "a"), ending]).succeeded();
+        let exit_code = i32::from(ending == error_trace());
+        assert_eq!(db.sync(&[&people]).run([person(&people, id, "a"), ending]).code, Some(exit_code));
         assert_eq!(db.count(&people), id);
         assert_no_staging(db);
     }

@@ -49,7 +49,9 @@ fn a_refresh_whose_source_died_keeps_the_old_rows(db: &Db) {
     load(db, &people(), [1, 2]);
     let people = refresh(people(), 2);
     for ending in [people.state(1), people.status("INCOMPLETE"), error_trace()] {
-        db.sync(&[&people]).run([person(&people, 3, "new"), ending]).succeeded().warned(&["people", "complete"]);
+        let exit_code = i32::from(ending == error_trace());
+        let outcome = db.sync(&[&people]).run([person(&people, 3, "new"), ending]);
+        assert_eq!(outcome.warned(&["people", "complete"]).code, Some(exit_code));
         assert_eq!(db.ids(&people), [1, 2]);
     }
     assert_eq!(staged_rows(db), 3);

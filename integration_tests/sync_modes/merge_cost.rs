@@ -3,7 +3,8 @@
 use super::fixtures::*;
 use crate::support::*;
 
-every_dialect!(a_large_merge_runs_in_chunks_of_whole_keys);
+every_dialect!(a_large_merge_runs_in_chunks_of_whole_keys, a_merge_in_parts_gives_the_same_table);
+every_dialect!(only [postgres, mysql, sqlite]: a_merge_commits_once_unless_it_is_asked_for_parts);
 every_dialect!(only [postgres]: a_merge_touches_few_stored_rows);
 every_dialect!(only [sqlite]: a_merge_reads_little_of_the_file);
 
@@ -93,7 +94,26 @@ fn a_large_merge_runs_in_chunks_of_whole_keys(db: &Db) {
     assert_eq!(db.number(&format!("SELECT min({}) FROM {}", db.sql_column("at"), db.sql_table("people"))), 3);
     assert_no_staging(db);
     if db.dialect() == "postgres" {
-        let rows_by_transaction = db.query("SELECT count(*) FROM people GROUP BY xmin::text ORDER BY min(id)");
-        assert_eq!(rows_by_transaction.concat(), [ACROSS, KEYS - ACROSS - 1].map(|rows| Some(rows.to_string())));
+        let rows_by_statement = db.query("SELECT count(*) FROM people GROUP BY cmin::text ORDER BY min(id)");
+        assert_eq!(rows_by_statement.concat(), [ACROSS, KEYS - ACROSS - 1].map(|rows| Some(rows.to_string())));
+        assert_eq!(db.number("SELECT count(DISTINCT xmin::text) FROM people"), 1, "the merge committed more than once");
     }
+}
+
+/// The last row is refused, so whatever the table then holds was committed before it.
+fn a_merge_commits_once_unless_it_is_asked_for_parts(db: &Db) {
+    let stream = people().dedup(&["id"]);
+    db.create_with_constraint(&stream, &format!("CHECK ({} < 50001)", db.sql_column("id")));
+    db.sync(&[&stream]).run(records(&stream, 1..=50_001)).failed("config_error");
+    assert_no_rows(db, &stream);
+    db.sync(&[&stream]).with("merge_commit_rows", 20_000).run([stream.complete()]).failed("config_error");
+    assert_eq!(db.count(&stream), 40_000);
+}
+
+fn a_merge_in_parts_gives_the_same_table(db: &Db) {
+    let stream = people().field("at", Kind::Integer).dedup(&["id"]).cursor("at");
+    let lines = [2, 1].into_iter().flat_map(|at| (1..=3).map(move |id| json!({"id": id, "at": at})));
+    db.sync(&[&stream]).with("merge_commit_rows", 3).run(lines.map(|data| stream.record(data))).succeeded();
+    db.assert_rows(&stream, &["id", "at"], json!([[1, 2], [2, 2], [3, 2]]));
+    assert_no_staging(db);
 }

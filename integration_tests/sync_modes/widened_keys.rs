@@ -50,9 +50,9 @@ fn assert_refused(db: &Db, stream: &Stream, words: &[&str]) {
 }
 
 fn an_unfinished_replacement_does_not_let_a_widened_cursor_through(db: &Db) {
-    for (replacement, exit_code) in [(refresh(textual(), 2), 0), (textual().overwrite(), 1)] {
+    for replacement in [refresh(textual(), 2), textual().overwrite()] {
         load_data(db, &versioned(), json!([{"id": 1, "at": 9}]));
-        assert_eq!(db.sync(&[&replacement]).run([error_trace()]).code, Some(exit_code));
+        assert_eq!(db.sync(&[&replacement]).run([error_trace()]).code, Some(1));
         for stream in [textual(), versioned()] {
             assert_refused(db, &stream, &["people", "\"at\"", "refresh"]);
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::Dialect;
 use super::column::{Column, Description, SqlType, TableName};
 use super::error::{Class, DbError, DbResult};
 use super::rows::Rows;
@@ -20,6 +21,14 @@ pub struct Lock {
     pub name: String,
     /// The bookkeeping table to lock in its place, where locks have no names. It may not exist yet.
     pub table: TableName,
+}
+
+/// A way in which a table could cost the user rows.
+pub enum Hazard {
+    /// Deleting a row deletes or changes those of `child` that refer to it.
+    Cascade { child: TableName },
+    /// A crash of the server empties it, unless the user runs `fix`.
+    NotDurable { fix: String },
 }
 
 /// Calls block: each writer has a thread and a session of its own.
@@ -66,6 +75,27 @@ pub trait Session: Send {
     /// Widens a column and converts its values. Views that block the change are dropped and returned if
     /// `drop_views`, and named in the error if not.
     fn retype(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>>;
+
+    /// Each with its table's name.
+    fn hazards(&mut self, _schema: &str, _tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
+        Ok(Vec::new())
+    }
+
+    /// For each of `tables` whose replication refuses UPDATE and DELETE: its name, and a statement that allows them.
+    fn replication_fixes(&mut self, _schema: &str, _tables: &[&str]) -> DbResult<Vec<(String, String)>> {
+        Ok(Vec::new())
+    }
+
+    /// Readers queue behind DDL that waits for a lock. So for the rest of the transaction, DDL on `table` gives up
+    /// after about a second, with a transient fault.
+    fn limit_lock_waits(&mut self, _table: &TableName) -> DbResult<()> {
+        Ok(())
+    }
+
+    /// The sessions that may hold a lock on `table`, in words for the log. Call outside a transaction.
+    fn lock_holders(&mut self, _table: &TableName) -> DbResult<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// What `keep_copy` left, as of the last `list_tables`. It may be older than the table.
     fn copy_of(&self, _table: &TableName) -> Option<TextRows> {
@@ -122,6 +152,13 @@ impl dyn Session + '_ {
         }
         self.execute("RELEASE SAVEPOINT attempt")?;
         result
+    }
+
+    /// Makes a table whose rows can be updated and deleted, unless it exists.
+    pub fn create_table(&mut self, dialect: &dyn Dialect, table: &TableName, columns: &[Column]) -> DbResult<()> {
+        self.execute(&dialect.create_table(table, columns, None))?;
+        let fixes = self.replication_fixes(&table.schema, &[&table.name])?;
+        fixes.iter().try_for_each(|(_, fix)| self.execute(fix).map(drop))
     }
 
     /// The first value of the first row.

@@ -14,6 +14,7 @@ use crate::destination::loader::Loader;
 use crate::destination::rows::Rows;
 use crate::error::config_error;
 use crate::metrics::{Meter, Metric};
+use crate::schema::stream::Replaces;
 use crate::table::Table;
 use crate::table::rejected::Rejection;
 
@@ -32,6 +33,9 @@ pub fn run(run: &Run, link: &mut Link, Job { stream, work, .. }: Job) -> anyhow:
 
 fn load(run: &Run, link: &mut Link, stream: usize, mut batch: Batch) -> anyhow::Result<()> {
     let (table, meter, rows) = (&run.tables[stream], &run.metrics.tables[stream], batch.row_count());
+    if table.spec.replaces == Replaces::Nothing {
+        table.record_mode(link)?;
+    }
     if let Some(loader) = run.site.destination.loader().filter(|_| rows > 0) {
         load_whole(table, meter, link, loader, &mut batch)?;
     } else if run.site.settings.quarantines() || rows == 0 {

@@ -12,6 +12,8 @@ mod completion;
 mod jobs;
 mod reader;
 mod schedule;
+mod source_counts;
+mod source_names;
 mod spill;
 mod spool;
 mod summary;
@@ -21,7 +23,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use self::checkpoints::Checkpoints;
-use self::reader::Reader;
+use self::reader::{Reader, WriterFailed};
 use self::writers::Writers;
 use crate::destination::Link;
 use crate::destination::link::Site;
@@ -56,19 +58,27 @@ pub fn run(link: Link<'static>, tables: Vec<Table>, started: Instant) -> anyhow:
     let writers = Writers::start(run.clone(), link);
     let mut reader = Reader::new(&run, writers.clone());
 
-    let read =
-        reader.read(Lines::new(std::io::stdin(), site.settings.max_record_bytes())).and_then(|()| reader.end_input());
+    let read = reader.read(Lines::new(std::io::stdin(), site.settings.max_record_bytes()));
+    let ended = if read.is_ok() { reader.end_input() } else { Ok(()) };
     // Whatever ended the reading, the records before it are sound and their STATEs worth earning.
     reader.buffer.send_all();
     let drained = run.metrics.waiting_for(Wait::Drain, || writers.drain(GRACE));
     monitor.finish();
     summary::warn_of_losses(&run, &reader.streams);
-    if let (Some(ledger), Some(mut link)) = (&site.ledger, drained?)
+    let (link, read) = match (drained, read) {
+        (Err(failure), Err(first)) if !first.is::<WriterFailed>() => {
+            output::log_error(format!("The records read until then could not all be written: {failure:#}"));
+            return Err(first);
+        }
+        (Err(failure), _) => return Err(failure),
+        (Ok(link), read) => (link, read),
+    };
+    if let (Some(ledger), Some(mut link)) = (&site.ledger, link)
         && let Err(fault) = ledger.clear(&mut link)
     {
         output::warn(format!("Cannot clear this sync's commit tokens, which a later sync will remove: {fault}"));
     }
-    read.and_then(|()| output::check_open()).and_then(|()| summary::account(&run, &reader.streams))?;
+    read.and(ended).and_then(|()| output::check_open()).and_then(|()| summary::account(&run, &reader.streams))?;
     output::info(verdict::line(&run.metrics, &site.settings, site.dialect().limits().writers));
     Ok(())
 }

@@ -10,16 +10,19 @@ use super::Run;
 use super::batch::{Origin, Refused};
 use super::buffer::Buffer;
 use super::checkpoints::Hold;
-use super::completion::Evidence;
+use super::completion::{Ending, Evidence, is_for_custom_connector};
 use super::jobs::REJECTION_MEND;
 use super::schedule::{Job, Work};
+use super::source_counts::SourceCounts;
+use super::source_names::SourceNames;
 use super::spool::Waiting;
 use super::writers::Writers;
-use crate::error::{config_error, transient_error};
+use crate::error::{config_error, failure, transient_error};
 use crate::metrics::Wait;
 use crate::protocol::lines::{Line, Lines, Progress};
 use crate::protocol::message::{self, Message, Record};
-use crate::protocol::state::{Scope, State};
+use crate::protocol::source_report::{SourceError, SourceLog};
+use crate::protocol::state::{Entry, Scope, State};
 use crate::protocol::{StreamId, output};
 use crate::record::{self, Refusal, RowWriter, Undeclared};
 use crate::schema::stream::Replaces;
@@ -30,6 +33,21 @@ const POLL: Duration = Duration::from_millis(100);
 /// Encoding a line this long may copy a value on the way, which the budget must leave room for.
 const LONG_LINE: usize = 1 << 20;
 const WARNINGS_OF_A_KIND: u64 = 5;
+
+const CANNOT_OVERWRITE: &str = "Airbyte does not tell a custom connector whether the source finished or died, so an \
+    overwrite could replace the rows by a part of them. Run this in Airbyte's own database, with this connector's \
+    image name: UPDATE actor_definition_version SET supports_refreshes = true WHERE docker_repository = '<image>'; \
+    Or accept that risk by setting trust_end_of_input";
+
+/// Stops the reading. The writer has the cause.
+#[derive(Debug)]
+pub struct WriterFailed;
+
+impl std::fmt::Display for WriterFailed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a writer failed")
+    }
+}
 
 /// By name and namespace.
 type Positions<'a> = foldhash::HashMap<(&'a str, Option<&'a str>), usize>;
@@ -56,11 +74,14 @@ pub struct Reader<'a> {
     rows: RowWriter<'a>,
     evidence: Evidence,
     last_state_line: u64,
-    messages: u64,
+    source_names: SourceNames,
+    source_counts: SourceCounts,
+    /// The first.
+    source_error: Option<SourceError>,
+    saw_text: bool,
+    saw_known_message: bool,
     records: u64,
     stray_lines: u64,
-    mistyped_records: u64,
-    count_mismatches: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -71,15 +92,17 @@ impl<'a> Reader<'a> {
             streams: run.tables.iter().map(|_| StreamProgress::default()).collect(),
             positions: run.tables.iter().map(|table| key(&table.spec.id)).zip(0..).collect(),
             rows: RowWriter::new(run.site),
-            evidence: Evidence::new(run.tables.len()),
+            evidence: Evidence::new(run.tables.len(), run.site.settings.trust_end_of_input),
             with_uncounted: Vec::new(),
             last_stream: 0,
             last_state_line: 0,
-            messages: 0,
+            source_names: SourceNames::default(),
+            source_counts: SourceCounts::default(),
+            source_error: None,
+            saw_text: false,
+            saw_known_message: false,
             records: 0,
             stray_lines: 0,
-            mistyped_records: 0,
-            count_mismatches: 0,
             run,
             writers,
         }
@@ -98,8 +121,11 @@ impl<'a> Reader<'a> {
                 self.make_room(0)?;
             }
         }
-        if self.messages == 0 && self.stray_lines > 0 {
-            bail!("The input has text but no Airbyte message. Each line must be one JSON object with a \"type\"");
+        if self.saw_text && !self.saw_known_message {
+            bail!(
+                "The input has text but no Airbyte message. Each line must be one JSON object whose \"type\" is \
+                 RECORD, STATE or another of the protocol's, with a row under \"record\" and \"data\""
+            );
         }
         Ok(())
     }
@@ -111,7 +137,7 @@ impl<'a> Reader<'a> {
 
     fn check_still_wanted(&self) -> anyhow::Result<()> {
         if self.writers.has_failed() {
-            bail!("a writer failed");
+            bail!(WriterFailed);
         }
         output::check_open()?;
         shutdown::check()
@@ -130,7 +156,8 @@ impl<'a> Reader<'a> {
 
     fn take(&mut self, line: &Line) -> anyhow::Result<()> {
         let message = message::parse(line)?;
-        self.messages += u64::from(!matches!(message, Message::Blank | Message::Stray));
+        self.saw_text |= !matches!(message, Message::Blank);
+        self.saw_known_message |= !matches!(message, Message::Blank | Message::Stray | Message::Unknown);
         match message {
             Message::Record(record) => self.take_record(&record, line)?,
             Message::State(state) => self.take_state(state, line.number)?,
@@ -143,7 +170,13 @@ impl<'a> Reader<'a> {
                     self.finish(stream);
                 }
             }
-            Message::SourceError => self.evidence.saw_status_or_error = true,
+            Message::SourceError(error) => {
+                output::log_error(format!("The source failed: {}", error.text));
+                self.evidence.saw_status_or_error = true;
+                self.source_error.get_or_insert(error);
+            }
+            Message::SourceLog(SourceLog { is_error: true, text }) => output::log_error(format!("Source: {text}")),
+            Message::SourceLog(SourceLog { is_error: false, text }) => output::warn(format!("Source: {text}")),
             Message::Estimate { stream: None, rows } => self.run.metrics.estimate.store(rows, Relaxed),
             Message::Estimate { stream: Some(stream), rows } => {
                 if let Some(stream) = self.position(&stream) {
@@ -154,10 +187,7 @@ impl<'a> Reader<'a> {
             Message::Stray => warn_sparingly(&mut self.stray_lines, || {
                 format!("Input line {} is not a message and was skipped", line.number)
             }),
-            Message::Mistyped => warn_sparingly(&mut self.mistyped_records, || {
-                format!("Input line {} holds a record, but was skipped as its \"type\" is not RECORD", line.number)
-            }),
-            Message::Ignored | Message::Blank => {}
+            Message::Ignored | Message::Unknown | Message::Blank => {}
         }
         Ok(())
     }
@@ -188,6 +218,10 @@ impl<'a> Reader<'a> {
         };
         let (table, quarantines, bytes) =
             (&self.run.tables[stream], self.run.site.settings.quarantines(), line.bytes.len());
+        if self.streams[stream].read == 0 && self.lacks_proof_of_completion(stream) {
+            let message = format!("{} keeps its old rows. {CANNOT_OVERWRITE}", table.name);
+            return Err(config_error(message).context(table.spec.id.clone()));
+        }
         self.make_room(bytes * (1 + usize::from(bytes > LONG_LINE) + usize::from(quarantines)))?;
         self.last_stream = stream;
         self.evidence.record(stream);
@@ -224,18 +258,21 @@ impl<'a> Reader<'a> {
     fn take_state(&mut self, state: State, line: u64) -> anyhow::Result<()> {
         self.last_state_line = line;
         let stream = match &state.scope {
-            Scope::Stream(id) => {
-                let stream = self.position(id);
-                self.evidence.stream_state(stream, state.has_id);
-                let Some(stream) = stream else {
+            Scope::Stream(entry) => {
+                if state.has_id {
+                    self.evidence.numbered_stream_state();
+                }
+                let Some(stream) = self.position(&entry.stream) else {
                     return self.run.checkpoints().add_of_unknown_stream(line, state.open_echo);
                 };
+                self.evidence.stream_state(stream, &self.run.tables[stream].spec, entry.content);
                 self.hold_if_overwriting(stream, line);
                 Some(stream)
             }
-            Scope::Global(named) => {
-                for stream in named.iter().filter_map(|id| self.position(id)).collect::<Vec<_>>() {
-                    self.evidence.named_by_global_state(stream);
+            Scope::Global(entries) => {
+                for (entry, stream) in entries.iter().zip(self.positions_of(entries)) {
+                    let Some(stream) = stream else { continue };
+                    self.evidence.entry_of_global_state(stream, &self.run.tables[stream].spec, entry.content);
                     self.hold_if_overwriting(stream, line);
                 }
                 None
@@ -249,15 +286,25 @@ impl<'a> Reader<'a> {
         };
         let covered = stream.map_or_else(|| std::mem::take(&mut self.with_uncounted), |stream| vec![stream]);
         let records = covered.into_iter().map(|stream| std::mem::take(&mut self.streams[stream].uncounted)).sum();
-        if let Some(sent) = state.source_record_count.filter(|&sent| sent != records as f64) {
-            let text = || {
-                format!(
-                    "The STATE on input line {line} says in sourceStats that {sent} records were sent, but {records} arrived"
-                )
-            };
-            warn_sparingly(&mut self.count_mismatches, text);
+        if let Some(sent) = state.source_record_count {
+            self.source_counts.add(stream, line, sent, records);
         }
         self.run.checkpoints().add(Waiting { line, stream, records, open_echo: state.open_echo })
+    }
+
+    fn positions_of(&mut self, entries: &[Entry]) -> Vec<Option<usize>> {
+        let specs = self.run.tables.iter().map(|table| &table.spec);
+        match specs.clone().next().and_then(|spec| spec.job) {
+            Some(_) => self.source_names.resolve(entries, specs.map(|spec| &spec.id)).to_vec(),
+            None => entries.iter().map(|entry| self.position(&entry.stream)).collect(),
+        }
+    }
+
+    fn lacks_proof_of_completion(&self, stream: usize) -> bool {
+        let spec = &self.run.tables[stream].spec;
+        spec.replaces == Replaces::Everything
+            && is_for_custom_connector(spec)
+            && !self.run.site.settings.trust_end_of_input
     }
 
     fn awaits_completion(&self, stream: usize) -> bool {
@@ -265,9 +312,11 @@ impl<'a> Reader<'a> {
     }
 
     /// Nothing carries over from a failed overwrite, so none of its rows is safe before the publish.
+    /// The platform needs no hold: it forgets such a stream's state before each attempt.
     fn hold_if_overwriting(&mut self, stream: usize, line: u64) {
-        let progress = &mut self.streams[stream];
-        if self.run.tables[stream].spec.replaces == Replaces::Everything
+        let (progress, spec) = (&mut self.streams[stream], &self.run.tables[stream].spec);
+        if spec.replaces == Replaces::Everything
+            && spec.job.is_none()
             && !progress.is_published
             && progress.overwrite_hold.is_none()
         {
@@ -285,30 +334,53 @@ impl<'a> Reader<'a> {
         });
     }
 
-    /// Merges and publishes what the end of the input allows. Fails if an overwrite is left incomplete.
+    /// Merges and publishes what the end of the input allows. Fails if the source did, or an overwrite is incomplete.
     pub fn end_input(&mut self) -> anyhow::Result<()> {
         self.buffer.send_all();
+        self.source_counts.warn_of_differences();
         // Only writing tells whether the caller is still there. If it is gone, the input was cut short.
         output::info(format!("End of input after {} records", self.records));
         self.check_still_wanted()?;
         let mut result = Ok(());
-        for (stream, table) in self.run.tables.iter().enumerate() {
-            let (spec, name) = (&table.spec, &table.name);
-            match self.evidence.doubt(stream, spec).filter(|_| self.awaits_completion(stream)) {
-                Some(doubt) if spec.replaces == Replaces::Everything => {
-                    self.writers.submit(Job { stream, work: Work::Discard, alone: true });
-                    let failure = transient_error(format!("it did not complete: {doubt}. {name} keeps its old rows"));
-                    result = result.and(Err(failure.context(spec.id.clone())));
-                }
-                Some(doubt) => output::warn(format!(
-                    "The {} did not complete: {doubt}. {name} keeps its old rows, and the new ones stay staged for the next sync",
-                    spec.id
-                )),
-                None if self.awaits_completion(stream) || spec.dedup.is_some() => self.finish(stream),
-                None => {}
-            }
+        for stream in 0..self.streams.len() {
+            result = result.and(self.end_stream(stream));
         }
-        result
+        result?;
+        match &self.source_error {
+            Some(error) => Err(failure(error.failure_type, format!("The source failed: {}", error.text))),
+            None => Ok(()),
+        }
+    }
+
+    fn end_stream(&mut self, stream: usize) -> anyhow::Result<()> {
+        let table = &self.run.tables[stream];
+        let (spec, name) = (&table.spec, &table.name);
+        if !self.awaits_completion(stream) {
+            if spec.dedup.is_some() {
+                self.finish(stream);
+            }
+            return Ok(());
+        }
+        match self.evidence.ending(stream, spec, table.was_added_to()) {
+            Ending::Complete => self.finish(stream),
+            Ending::Incomplete(reason) if spec.replaces == Replaces::Everything => {
+                self.writers.submit(Job { stream, work: Work::Discard, alone: true });
+                let cause = self.source_error.as_ref().map(|error| format!("the source failed: {}", error.text));
+                let message =
+                    format!("it did not complete: {}. {name} keeps its old rows", cause.as_deref().unwrap_or(reason));
+                return Err(transient_error(message).context(spec.id.clone()));
+            }
+            Ending::Incomplete(reason) => output::warn(format!(
+                "The {} did not complete: {reason}. {name} keeps its old rows, and the new ones stay staged for the next sync",
+                spec.id
+            )),
+            Ending::Unknown => output::warn(format!(
+                "No record of the {} arrived, and Airbyte does not tell a custom connector whether the source failed. \
+                 {name} keeps its old rows; if this was a clear, delete them yourself",
+                spec.id
+            )),
+        }
+        Ok(())
     }
 }
 

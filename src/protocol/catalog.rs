@@ -31,6 +31,7 @@ pub struct Stream<'a> {
     name: String,
     #[serde(default, deserialize_with = "super::unless_empty")]
     namespace: Option<String>,
+    pub is_resumable: Option<bool>,
     /// Left as text so that thousands of schemas are never all trees at once.
     #[serde(borrow)]
     pub json_schema: &'a RawValue,

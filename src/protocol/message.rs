@@ -10,10 +10,13 @@ use serde_json::value::RawValue;
 
 use super::lines::Line;
 use super::scan::{self, RecordParts};
+use super::source_report::{SourceError, SourceLog};
 use super::state::State;
 use super::{BYTE_ORDER_MARK, StreamId};
 use crate::value::decimal::Decimal;
 use crate::value::json;
+
+const MISTYPED: &str = "it holds a \"record\", so its \"type\" must be spelled RECORD";
 
 pub enum Message<'a> {
     Record(Record<'a>),
@@ -22,7 +25,8 @@ pub enum Message<'a> {
         stream: StreamId,
         complete: bool,
     },
-    SourceError,
+    SourceError(SourceError),
+    SourceLog(SourceLog),
     /// How many rows the source expects to send, of one stream or of all.
     Estimate {
         stream: Option<StreamId>,
@@ -30,8 +34,8 @@ pub enum Message<'a> {
     },
     /// A valid message that a destination has no use for.
     Ignored,
-    /// Holds a record, but its type is not RECORD.
-    Mistyped,
+    /// Of a type that the protocol may have gained since, or no message at all.
+    Unknown,
     /// Text that a source printed by mistake.
     Stray,
     Blank,
@@ -55,6 +59,8 @@ struct Envelope<'a> {
     record: Option<AnyRecord<'a>>,
     #[serde(borrow)]
     trace: Option<&'a RawValue>,
+    #[serde(borrow)]
+    log: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -118,6 +124,7 @@ struct Trace {
     kind: String,
     stream_status: Option<StreamStatus>,
     estimate: Option<Box<RawValue>>,
+    error: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -172,18 +179,17 @@ fn classify(bytes: &[u8]) -> anyhow::Result<Message<'_>> {
         return Ok(Message::Stray);
     }
     let envelope: Envelope = match from_json(text) {
-        Err(_) if has_record_of_another_type(text) => return Ok(Message::Mistyped),
+        Err(_) if has_record_of_another_type(text) => bail!(MISTYPED),
         envelope => envelope?,
     };
     Ok(match &*string(envelope.kind.map(RawValue::get), "type")?.context("it has no \"type\"")? {
         "RECORD" => Message::Record(record(envelope.record.context("a RECORD needs a \"record\"")?.parts())?),
         "STATE" => Message::State(State::parse(text)?),
         "TRACE" => trace(from_part(envelope.trace.context("a TRACE needs a \"trace\"")?.get(), "trace")?)?,
-        other if envelope.record.is_some() && other.trim().eq_ignore_ascii_case("record") => {
-            bail!("its \"type\" must be spelled RECORD")
-        }
-        _ if envelope.record.is_some() => Message::Mistyped,
-        _ => Message::Ignored,
+        _ if envelope.record.is_some() => bail!(MISTYPED),
+        "LOG" => envelope.log.and_then(|log| SourceLog::read(log.get())).map_or(Message::Ignored, Message::SourceLog),
+        "SPEC" | "CONNECTION_STATUS" | "CATALOG" | "CONTROL" | "DESTINATION_CATALOG" => Message::Ignored,
+        _ => Message::Unknown,
     })
 }
 
@@ -196,9 +202,7 @@ fn has_record_of_another_type(text: &str) -> bool {
         #[serde(rename = "record")]
         _record: serde::de::IgnoredAny,
     }
-    let is_known =
-        |kind: &str| ["RECORD", "STATE", "TRACE"].iter().any(|known| known.eq_ignore_ascii_case(kind.trim()));
-    serde_json::from_str::<Outline>(text).is_ok_and(|outline| !is_known(&outline.kind))
+    serde_json::from_str::<Outline>(text).is_ok_and(|outline| !matches!(&*outline.kind, "RECORD" | "STATE" | "TRACE"))
 }
 
 /// For the value of one `key` of a message, within which a column number would mislead.
@@ -262,7 +266,7 @@ fn trace(trace: Trace) -> anyhow::Result<Message<'static>> {
             let status = trace.stream_status.context("a STREAM_STATUS trace needs a \"stream_status\"")?;
             Message::Status { stream: status.stream_descriptor, complete: status.status == "COMPLETE" }
         }
-        "ERROR" => Message::SourceError,
+        "ERROR" => Message::SourceError(SourceError::read(trace.error.as_deref().map_or("null", RawValue::get))),
         "ESTIMATE" => trace.estimate.and_then(|body| estimate(body.get())).unwrap_or(Message::Ignored),
         _ => Message::Ignored,
     })

@@ -6,6 +6,7 @@ pub mod message;
 pub mod output;
 pub mod platform;
 mod scan;
+pub mod source_report;
 pub mod state;
 pub mod terminal;
 

@@ -72,6 +72,11 @@ pub fn warn(text: impl AsRef<str>) {
     log("WARN", Some("warning"), text.as_ref());
 }
 
+/// For a fault that is not the one which the run ends with.
+pub fn log_error(text: impl AsRef<str>) {
+    log("ERROR", Some("error"), text.as_ref());
+}
+
 pub fn error(text: &str, failure_type: FailureType, stream: Option<&StreamId>) {
     let text = redact(text);
     let mut error = json!({"message": text, "failure_type": failure_type});

@@ -1,5 +1,7 @@
 //! What Airbyte's platform tells a connector through its environment.
 
+use std::path::Path;
+
 use crate::error::config_error;
 
 /// The platform's job that a `write` belongs to.
@@ -37,4 +39,9 @@ pub fn require_stdin() -> anyhow::Result<()> {
         )),
         _ => Ok(()),
     }
+}
+
+/// The platform mounts no other lasting volume, and this one only if its administrator has turned it on.
+pub fn outlives_the_job(path: &Path) -> bool {
+    path.starts_with("/local")
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail};
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::StreamId;
@@ -19,18 +19,47 @@ pub struct State {
 }
 
 pub enum Scope {
-    Stream(StreamId),
+    Stream(Entry),
     /// Covers all streams, and names these.
-    Global(Vec<StreamId>),
+    Global(Vec<Entry>),
     /// Covers and names all streams.
     Legacy,
+}
+
+/// What a STATE says of one stream.
+#[derive(Deserialize)]
+#[serde(expecting = "an object with a \"stream_descriptor\"")]
+pub struct Entry {
+    #[serde(rename = "stream_descriptor")]
+    pub stream: StreamId,
+    #[serde(rename = "stream_state", default, deserialize_with = "content")]
+    pub content: Content,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Content {
+    /// Null or absent: the platform is clearing the stream.
+    #[default]
+    Reset,
+    /// `{}`
+    Empty,
+    Position,
+}
+
+fn content<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Content, D::Error> {
+    let text = <&RawValue>::deserialize(deserializer)?.get();
+    Ok(match text.strip_prefix('{').map(str::trim_ascii) {
+        Some("}") => Content::Empty,
+        None if text == "null" => Content::Reset,
+        _ => Content::Position,
+    })
 }
 
 #[derive(Deserialize)]
 struct Parts {
     #[serde(rename = "type")]
     kind: Option<String>,
-    stream: Option<StreamState>,
+    stream: Option<Entry>,
     global: Option<GlobalState>,
     /// PyAirbyte's spelling.
     global_: Option<GlobalState>,
@@ -39,15 +68,9 @@ struct Parts {
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "an object with a \"stream_descriptor\"")]
-struct StreamState {
-    stream_descriptor: StreamId,
-}
-
-#[derive(Deserialize)]
 #[serde(expecting = "\"global\" to be an object")]
 struct GlobalState {
-    stream_states: Option<Vec<StreamState>>,
+    stream_states: Option<Vec<Entry>>,
 }
 
 #[derive(Deserialize)]
@@ -69,13 +92,10 @@ impl State {
         // Read from the members, in which a repeated key is one: PyAirbyte's cache sends `global_` twice.
         let parts: Parts = from_part(&serde_json::to_string(&members)?, "state")?;
         let scope = match (parts.kind.as_deref(), parts.stream, parts.global.or(parts.global_)) {
-            (Some("STREAM") | None, Some(stream), _) => Scope::Stream(stream.stream_descriptor),
+            (Some("STREAM") | None, Some(stream), _) => Scope::Stream(stream),
             (Some("STREAM"), None, _) => bail!("a STREAM state needs a \"stream\""),
             (Some("LEGACY"), ..) | (None, None, None) => Scope::Legacy,
-            (_, _, global) => {
-                let streams = global.and_then(|global| global.stream_states).unwrap_or_default();
-                Scope::Global(streams.into_iter().map(|stream| stream.stream_descriptor).collect())
-            }
+            (_, _, global) => Scope::Global(global.and_then(|global| global.stream_states).unwrap_or_default()),
         };
         let open = |members: &Members| {
             members.iter().fold("{".to_owned(), |text, (key, value)| text + &quote(key) + ":" + value.get() + ",")

@@ -32,6 +32,7 @@ pub struct StreamSpec {
     pub from_pyairbyte: bool,
     /// The source sends all of its rows in each sync.
     pub is_full_refresh: bool,
+    pub is_resumable: bool,
     /// `None` outside Airbyte's platform.
     pub job: Option<Job>,
 }
@@ -106,6 +107,7 @@ impl StreamSpec {
             has_generation_ids: ids[..2].iter().any(Option::is_some),
             from_pyairbyte,
             is_full_refresh: configured.sync_mode.as_deref() == Some("full_refresh"),
+            is_resumable: configured.stream.is_resumable == Some(true),
             job,
         })
     }

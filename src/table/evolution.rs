@@ -10,23 +10,51 @@ use super::layout::OwnColumn;
 use super::registry::Recipe;
 use super::shape::{Shape, read_as};
 use crate::destination::Session;
-use crate::destination::column::{Column, TableName};
+use crate::destination::column::{Column, Index, TableName};
+use crate::destination::dialect::join;
 use crate::destination::link::Site;
 use crate::destination::session::Retype;
 use crate::protocol::output;
 use crate::schema::stream::Replaces;
 
+pub const NAMES_IN_A_LOG: usize = 50;
+
 pub enum Step {
-    Create(String),
-    Alter(String),
+    Create { table: TableName, columns: Vec<Column> },
+    Alter { sql: String, description: String },
     Retype(Retype),
     Backfill { update: String, table: TableName, column: Column },
 }
 
+pub fn creation(table: &TableName, columns: &[Column]) -> String {
+    let listed =
+        join(columns.iter().take(NAMES_IN_A_LOG), ", ", |column| format!("{:?} {}", column.name, column.sql_type.name));
+    match columns.len().saturating_sub(NAMES_IN_A_LOG) {
+        0 => format!("Creating the table {table} ({listed})"),
+        more => format!("Creating the table {table} ({listed}, and {more} more columns)"),
+    }
+}
+
 impl Step {
+    /// For the log.
+    pub fn description(&self) -> String {
+        match self {
+            Self::Create { table, columns } => creation(table, columns),
+            Self::Alter { description, .. } => description.clone(),
+            Self::Backfill { table, column, .. } => format!("Filling the column {:?} of {table}", column.name),
+            Self::Retype(Retype { table, column, from, to }) if from.name == to.name => {
+                format!("Widening the {} column {column:?} of {table} from {:?} to {:?}", to.name, from.kind, to.kind)
+            }
+            Self::Retype(Retype { table, column, from, to }) => {
+                format!("Widening the column {column:?} of {table} from {} to {}", from.name, to.name)
+            }
+        }
+    }
+
     pub fn apply(&self, session: &mut dyn Session, site: &Site) -> anyhow::Result<()> {
         match self {
-            Self::Create(sql) | Self::Alter(sql) => drop(session.execute(sql)?),
+            Self::Create { table, columns } => session.create_table(site.dialect(), table, columns)?,
+            Self::Alter { sql, .. } => drop(session.execute(sql)?),
             Self::Backfill { update, table, column } => {
                 session.execute(update).with_context(|| {
                     format!(
@@ -76,16 +104,20 @@ pub fn steps(designer: &Designer, table: &TableName, design: &Design) -> Vec<Ste
     let (stale, kept): (Vec<_>, Vec<_>) =
         stored.iter().flat_map(|shape| &shape.description.indexes).partition(|index| is_stale(*index));
 
-    let mut steps: Vec<Step> = stale.iter().map(|index| Step::Alter(dialect.drop_index(table, &index.name))).collect();
+    let drop_index = |index: &&Index| Step::Alter {
+        sql: dialect.drop_index(table, &index.name),
+        description: format!("Dropping the index {:?} of {table}, which served an earlier key", index.name),
+    };
+    let mut steps: Vec<Step> = stale.iter().map(drop_index).collect();
     if stored.is_none() && !is_created_by_publishing(designer) {
-        steps.push(Step::Create(dialect.create_table(
-            table,
-            &[design.layout.table_definition(dialect), design.carried.clone()].concat(),
-            None,
-        )));
+        let columns = [design.layout.table_definition(dialect), design.carried.clone()].concat();
+        steps.push(Step::Create { table: table.clone(), columns });
     }
     steps.extend(changes);
-    steps.extend(key.and_then(|key| key_index::create(dialect, table, kept.into_iter(), &key)).map(Step::Alter));
+    steps.extend(key.and_then(|key| {
+        let description = format!("Indexing {table} by {}", join(&key, ", ", |column| format!("{:?}", column.name)));
+        key_index::create(dialect, table, kept.into_iter(), &key).map(|sql| Step::Alter { sql, description })
+    }));
     steps
 }
 
@@ -115,9 +147,10 @@ fn alter(designer: &Designer, design: &Design, shape: &Shape) -> Vec<Step> {
             Some(_) => {}
             // Staged rows are moved with the columns that they have.
             None if shape.is_staging && slot.is_none_or(|slot| !slot.identifies_row()) => {}
-            None => {
-                steps.push(Step::Alter(dialect.add_column(&shape.name, &Column { required: false, ..column.clone() })))
-            }
+            None => steps.push(Step::Alter {
+                sql: dialect.add_column(&shape.name, &Column { required: false, ..column.clone() }),
+                description: format!("Adding the column {:?} {} to {}", column.name, column.sql_type.name, shape.name),
+            }),
         }
     }
     steps.extend(backfills(designer, design, shape));

@@ -1,10 +1,12 @@
 //! The last step for staged rows: a merge, or a publish that replaces stored rows in one transaction.
 
 use super::Table;
+use super::evolution::creation;
+use super::guards::Existing;
 use super::inventory::Inventory;
 use super::staging::{Staging, touched};
 use super::transfer::{ALL_ROWS, Transfer, drop_tables, empty_tables, exists};
-use crate::destination::column::TableName;
+use crate::destination::column::{Column, TableName};
 use crate::destination::error::{Class, DbError, DbResult, Fault};
 use crate::destination::link::Site;
 use crate::destination::{Dialect, Link, Session};
@@ -18,6 +20,9 @@ impl Table {
         let quarantined = if staging.replaces == Replaces::Nothing {
             self.merge(link, staging)?
         } else {
+            if staging.rows > 0 {
+                self.record_mode(link)?;
+            }
             let quarantined = self.publish(link, staging, rejected)?;
             if !self.awaiting_refresh.is_empty() {
                 self.amend_definition(link, |definition| {
@@ -74,14 +79,14 @@ impl Table {
         Ok(quarantined + self.take_back(link, staging, &inventory.staging_of(&self.name))?)
     }
 
+    fn existing(&self) -> Existing {
+        let [raw_id, _, _, generation] = self.layout.metadata();
+        let raw_id = Column::nullable(&raw_id.name, raw_id.sql_type.clone());
+        Existing { table: self.name.clone(), raw_id: Some(raw_id), generation: Some(generation.clone()) }
+    }
+
     pub(super) fn replaced_rows(&self, dialect: &dyn Dialect, replaces: Replaces) -> String {
-        let [.., generation] = self.layout.metadata();
-        match replaces {
-            Replaces::GenerationsBelow(minimum) => {
-                format!("coalesce({}, 0) < {minimum}", dialect.quote(&generation.name))
-            }
-            _ => ALL_ROWS.to_owned(),
-        }
+        self.existing().replaced_rows(dialect, replaces)
     }
 
     fn publish(&self, link: &mut Link, staging: &mut Staging, rejected: u64) -> DbResult<u64> {
@@ -118,6 +123,13 @@ impl Table {
         )
     }
 
+    /// Call last before the publish takes effect. The platform cancels a sync by closing both pipes, so the input may
+    /// have been cut short, and only writing tells.
+    fn announce_publish(&self, staging: &Staging) -> DbResult<()> {
+        output::info(format!("Publishing {} rows to {}", staging.rows, self.name));
+        output::check_open().map_err(|closed| DbError::new(Class::Exhausted, closed.to_string()))
+    }
+
     /// Call first in the publishing transaction.
     fn check_and_supersede(
         &self,
@@ -148,6 +160,8 @@ impl Table {
                             >= staging.rows);
                 }
                 self.check_and_supersede(session, site, staging, from)?;
+                output::info(creation(&self.name, &self.staging_columns(dialect, staging)));
+                self.announce_publish(staging)?;
                 sent = true;
                 session.execute(&dialect.rename_table(from, &self.name)).map(|_| true)
             })
@@ -157,8 +171,13 @@ impl Table {
     /// DELETE, unlike TRUNCATE or a swap, leaves readers their snapshot and the table its views and grants.
     fn replace_rows(&self, link: &mut Link, staging: &Staging, from: &TableName) -> DbResult<u64> {
         let (site, dialect) = (link.site, link.dialect());
-        let old_rows =
+        let existing = self.existing();
+        let mut old_rows =
             format!("FROM {} WHERE {}", dialect.table(&self.name), self.replaced_rows(dialect, staging.replaces));
+        // Such rows may have come since the run began.
+        if !site.settings.replace_foreign_rows {
+            old_rows += &format!(" AND {} IS NOT NULL", dialect.quote(&self.layout.metadata()[0].name));
+        }
         let cannot_delete =
             |cause: &str| DbError::new(Class::Config, format!("cannot delete the old rows of {}: {cause}", self.name));
         let mut transfer = self.transfer(link, staging, from);
@@ -166,8 +185,12 @@ impl Table {
         transfer.commit(link, None, |session, apply| {
             self.check_and_supersede(session, site, staging, from)?;
             if !dialect.has_transactions() {
+                existing.no_foreign_rows(session, site, staging.replaces)?;
+                self.announce_publish(staging)?;
                 return apply(session);
             }
+            let hazards = session.hazards(&self.name.schema, &[&self.name.name])?;
+            existing.no_cascade(session, dialect, staging.replaces, &hazards)?;
             // Counted first: rows that another process appends meanwhile are no sign of a skipped delete.
             let expected =
                 if dialect.can_skip_rows() { session.count(&format!("SELECT count(*) {old_rows}"))? } else { 0 };
@@ -183,7 +206,8 @@ impl Table {
             if quarantined > 0 && quarantined == staging.rows {
                 return Err(self.all_rejected());
             }
-            empty_tables(session, site, &[from]).map(|()| quarantined)
+            empty_tables(session, site, &[from])?;
+            self.announce_publish(staging).map(|()| quarantined)
         })
     }
 }

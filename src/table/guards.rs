@@ -4,9 +4,12 @@ use super::design::Designer;
 use super::inventory::Inventories;
 use super::layout::OwnColumn;
 use super::placement::Placement;
-use crate::destination::Link;
-use crate::destination::column::TableName;
-use crate::destination::error::{Class, Fault};
+use super::transfer::ALL_ROWS;
+use crate::destination::column::{Column, TableName};
+use crate::destination::error::{Class, DbError, DbResult, Fault};
+use crate::destination::link::Site;
+use crate::destination::session::Hazard;
+use crate::destination::{Dialect, Link, Session};
 use crate::error::config_error;
 use crate::schema::stream::{Replaces, StreamSpec};
 
@@ -50,15 +53,105 @@ pub fn rows_can_be_replaced(Designer { site, spec, shapes, .. }: &Designer) -> a
     }
 }
 
-pub fn no_newer_generation(link: &mut Link, spec: &StreamSpec, table: &TableName, column: &str) -> anyhow::Result<()> {
-    let Replaces::GenerationsBelow(minimum) = spec.replaces else { return Ok(()) };
-    let dialect = link.dialect();
-    let (name, column) = (dialect.table(table), dialect.quote(column));
-    match link.retry(|session| session.integer(&format!("SELECT max({column}) FROM {name}")))? {
-        Some(newest) if newest > spec.generation => Err(config_error(format!(
-            "{table} holds generation {newest}, which is newer than this sync's minimum generation {minimum}, so it \
-             belongs to another connection. To hand it over, run: UPDATE {name} SET {column} = 0"
-        ))),
-        _ => Ok(()),
+/// A table that is there before the run, with those of our columns that it has.
+pub struct Existing {
+    pub table: TableName,
+    pub raw_id: Option<Column>,
+    pub generation: Option<Column>,
+}
+
+impl Existing {
+    /// Call before anything changes.
+    pub fn check(&self, link: &mut Link, spec: &StreamSpec, hazards: &[(String, Hazard)]) -> anyhow::Result<()> {
+        let site = link.site;
+        for (_, hazard) in hazards.iter().filter(|(table, _)| *table == self.table.name) {
+            if let (Hazard::NotDurable { fix }, false) = (hazard, site.settings.allow_non_durable) {
+                return Err(config_error(format!(
+                    "a crash of the server would empty {}, with the rows that a checkpoint covers. \
+                     Set allow_non_durable, or run: {fix}",
+                    self.table
+                )));
+            }
+        }
+        self.no_newer_generation(link, spec)?;
+        if spec.replaces != Replaces::Nothing {
+            link.retry(|session| self.no_foreign_rows(session, site, spec.replaces))?;
+            link.retry(|session| self.no_cascade(session, site.dialect(), spec.replaces, hazards))?;
+        }
+        Ok(())
+    }
+
+    /// The rows that a replacement removes, as a condition on unqualified columns.
+    pub fn replaced_rows(&self, dialect: &dyn Dialect, replaces: Replaces) -> String {
+        match (replaces, &self.generation) {
+            (Replaces::GenerationsBelow(minimum), Some(generation)) => {
+                format!("coalesce({}, 0) < {minimum}", dialect.quote(&generation.name))
+            }
+            _ => ALL_ROWS.to_owned(),
+        }
+    }
+
+    fn has_row(&self, session: &mut dyn Session, dialect: &dyn Dialect, filter: &str) -> DbResult<bool> {
+        Ok(session.text(&format!("SELECT 1 FROM {} WHERE {filter} LIMIT 1", dialect.table(&self.table)))?.is_some())
+    }
+
+    fn no_newer_generation(&self, link: &mut Link, spec: &StreamSpec) -> anyhow::Result<()> {
+        let (Replaces::GenerationsBelow(minimum), Some(column)) = (spec.replaces, &self.generation) else {
+            return Ok(());
+        };
+        let (dialect, table) = (link.dialect(), &self.table);
+        let (name, column) = (dialect.table(table), dialect.quote(&column.name));
+        match link.retry(|session| session.integer(&format!("SELECT max({column}) FROM {name}")))? {
+            Some(newest) if newest > spec.generation => Err(config_error(format!(
+                "{table} holds generation {newest}, which is newer than this sync's minimum generation {minimum}, so it \
+                 belongs to another connection. To hand it over, run: UPDATE {name} SET {column} = 0"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn no_foreign_rows(&self, session: &mut dyn Session, site: &Site, replaces: Replaces) -> DbResult<()> {
+        let dialect = site.dialect();
+        let is_foreign = match &self.raw_id {
+            _ if site.settings.replace_foreign_rows => return Ok(()),
+            Some(raw_id) if raw_id.required => return Ok(()),
+            Some(raw_id) => format!("{} IS NULL", dialect.quote(&raw_id.name)),
+            None => ALL_ROWS.to_owned(),
+        };
+        if !self.has_row(session, dialect, &format!("{is_foreign} AND {}", self.replaced_rows(dialect, replaces)))? {
+            return Ok(());
+        }
+        let message = format!(
+            "{} holds rows that no sync wrote, as they have no _airbyte_raw_id, and this sync would remove them. \
+             Move them, give the stream another table, or set replace_foreign_rows",
+            self.table
+        );
+        Err(DbError::new(Class::Config, message))
+    }
+
+    pub fn no_cascade(
+        &self,
+        session: &mut dyn Session,
+        dialect: &dyn Dialect,
+        replaces: Replaces,
+        hazards: &[(String, Hazard)],
+    ) -> DbResult<()> {
+        let child = hazards.iter().find_map(|(table, hazard)| match hazard {
+            // Within the table, an overwrite removes the referring rows anyway.
+            Hazard::Cascade { child } if *child == self.table && replaces == Replaces::Everything => None,
+            Hazard::Cascade { child } if *table == self.table.name => Some(child),
+            _ => None,
+        });
+        let Some(child) = child else { return Ok(()) };
+        if !self.has_row(session, dialect, &self.replaced_rows(dialect, replaces))? {
+            return Ok(());
+        }
+        let message = format!(
+            "replacing the rows of {} would delete or change those of {child} that refer to them, by the ON DELETE \
+             action (CASCADE, SET NULL or SET DEFAULT) of its foreign key. Sync the stream with append_dedup, or \
+             remove that action",
+            self.table
+        );
+        Err(DbError::new(Class::Config, message))
     }
 }

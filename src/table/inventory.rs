@@ -89,8 +89,9 @@ impl Inventory {
         self.registry.get(owner)
     }
 
-    pub fn definition_of(&self, table: &str) -> Option<&Definition> {
-        self.registry.values().find(|(name, _)| name == table).map(|(_, definition)| definition)
+    /// For a table that has an entry already.
+    pub fn update(&mut self, table: &str, definition: Definition) {
+        self.registry.insert(definition.owner.clone(), (table.to_owned(), definition));
     }
 
     pub fn staging_of(&self, table: &TableName) -> Vec<Leftover> {

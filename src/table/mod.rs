@@ -3,6 +3,8 @@
 mod column_names;
 mod comparison;
 mod design;
+mod duplicates;
+mod earlier_attempts;
 mod evolution;
 mod finish;
 mod guards;
@@ -24,10 +26,9 @@ mod user_types;
 
 use std::sync::Mutex;
 
-use self::inventory::Inventory;
 use self::layout::Layout;
 pub use self::prepare::prepare;
-use self::registry::{Definition, Recipe};
+use self::registry::{Definition, Mode, Recipe};
 use self::staging::Staging;
 use crate::destination::column::TableName;
 use crate::destination::session::Lock;
@@ -43,6 +44,8 @@ pub struct Table {
     recipe: Option<Recipe>,
     /// As in the table's `Definition`.
     awaiting_refresh: Vec<String>,
+    /// As in the table's `Definition`.
+    last_mode: Mutex<Option<Mode>>,
     staging: Mutex<Staging>,
 }
 
@@ -61,13 +64,28 @@ impl Table {
         lock(dialect, &self.name.schema, format!("table {}", self.name))
     }
 
+    /// Whether the rows in the table were appended or deduplicated.
+    pub fn was_added_to(&self) -> bool {
+        matches!(*self.last_mode.lock().unwrap(), Some(Mode::Append | Mode::Dedup))
+    }
+
+    /// Call before this run's rows reach the table. The catalog alone proves nothing: while the platform clears one
+    /// stream, it lists the others as appended.
+    pub fn record_mode(&self, link: &mut Link) -> anyhow::Result<()> {
+        let (mode, mut last_mode) = (Some(Mode::of(&self.spec)), self.last_mode.lock().unwrap());
+        if *last_mode != mode {
+            self.amend_definition(link, |definition| definition.last_mode = mode)?;
+            *last_mode = mode;
+        }
+        Ok(())
+    }
+
     /// Changes the table's entry in the registry, as it is now.
     fn amend_definition(&self, link: &mut Link, change: impl Fn(&mut Definition)) -> anyhow::Result<()> {
         let (site, dialect, TableName { schema, name }) = (link.site, link.dialect(), &self.name);
         link.retry(|session| {
             session.transaction(Some(&schema_lock(dialect, schema)), |session| {
-                let inventory = Inventory::read(session, dialect, schema)?;
-                let Some(mut definition) = inventory.definition_of(name).cloned() else { return Ok(()) };
+                let Some(mut definition) = registry::read_one(session, dialect, &self.name)? else { return Ok(()) };
                 change(&mut definition);
                 Ok(registry::save(session, site, schema, &[(name, &definition)])?)
             })

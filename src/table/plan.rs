@@ -1,18 +1,21 @@
 //! Decides each table's name and changes, and makes them. A run that changes nothing takes no lock and runs no DDL.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Context;
 use indexmap::IndexMap;
 
 use super::design::{Design, Designer};
-use super::evolution::{self, Step};
+use super::evolution::{self, NAMES_IN_A_LOG, Step};
+use super::guards::Existing;
 use super::inventory::{Inventories, Inventory};
 use super::placement::Placement;
-use super::registry::{self, Definition, Recipe};
+use super::registry::{self, Definition, JobRows, Mode, Recipe};
 use super::shape::Shape;
 use super::staging_name::{Leftover, Purpose};
-use super::{comparison, guards, schema_lock};
+use super::{comparison, earlier_attempts, guards, schema_lock};
 use crate::destination::column::TableName;
 use crate::destination::dialect::join;
 use crate::destination::error::{Class, Fault};
@@ -24,7 +27,6 @@ use crate::schema::stream::StreamSpec;
 
 /// Tables made in one transaction. Postgres has room for a few thousand locks in all.
 const GROUP_SIZE: usize = 250;
-const NAMES_IN_A_LOG: usize = 50;
 
 pub struct Plan {
     pub name: TableName,
@@ -36,12 +38,23 @@ pub struct Plan {
     /// The registry keeps the former recipe until the rows staged under it are taken over.
     pub defers_recipe: bool,
     pub awaiting_refresh: Vec<String>,
-    /// If the table has it already.
-    generation_column: Option<String>,
+    existing: Option<Existing>,
+    /// The stream had no entry in the registry.
+    is_new: bool,
+    pub last_mode: Option<Mode>,
+    pub earlier_attempts: Option<JobRows>,
+    pub may_hold_duplicates: bool,
     pub leftovers: Vec<Leftover>,
     pub exists: bool,
     pub has_unique_index: bool,
     renamings: Vec<String>,
+}
+
+impl Plan {
+    /// Readers wait for such changes, and so for all else in their transaction.
+    fn alters_existing_table(&self) -> bool {
+        self.existing.is_some() && !self.steps.is_empty()
+    }
 }
 
 /// Each plan comes with its stream's position.
@@ -72,36 +85,42 @@ pub fn plan_and_apply(link: &mut Link, specs: &[StreamSpec]) -> anyhow::Result<V
                 placement: &placement,
                 temp_schema: temp_schema.as_ref(),
                 specs: positions.iter().map(|&position| &specs[position]).collect(),
+                logged: RefCell::default(),
             };
             let mut plans = link.retry(|session| group.plan(session, inventory))?;
-            // Before any DDL: another connection's table must stay as it is.
-            for (spec, plan) in group.specs.iter().zip(&plans) {
-                if let Some(column) = &plan.generation_column {
-                    guards::no_newer_generation(link, spec, &plan.name, column).with_context(|| spec.id.clone())?;
-                }
-            }
-            if plans.iter().any(|plan| plan.definition.is_some() || !plan.steps.is_empty())
-                || !bookkeeping(site, inventory).is_empty()
-            {
+            group.check(link, schema, &plans)?;
+            if plans.iter().any(|plan| group.has_work_together(plan)) || !bookkeeping(site, inventory).is_empty() {
                 // With thousands of streams, each copy of the registry takes tens of megabytes.
                 inventory.forget_registry();
-                let applied = link.retry(|session| {
-                    let applied = session.transaction(Some(&schema_lock(dialect, schema)), |session| {
+                (*inventory, plans) = link.retry(|session| {
+                    under_schema_lock(session, site, schema, |session| {
                         // Another process may have done the work while we waited for the lock.
                         let inventory = Inventory::read(session, dialect, schema)?;
                         let plans = group.plan(session, &inventory)?;
                         anyhow::Ok((group.apply(session, inventory, &plans)?, plans))
-                    });
-                    // Its owner has merged a staging table since we saw it.
-                    applied.map_err(|fault| fault.reclassified(Class::MissingTable, Class::Transient))
-                });
-                (*inventory, plans) = applied?;
+                    })
+                })?;
+            }
+            for (spec, plan) in group.specs.iter().zip(&mut plans).filter(|(_, plan)| group.goes_alone(plan)) {
+                let alone = Group { specs: vec![spec], logged: RefCell::default(), ..group };
+                *plan = Plan { is_new: plan.is_new, ..alone.alter_alone(link, inventory, &plan.name)? };
             }
             group.specs.iter().zip(&mut plans).for_each(|(spec, plan)| report(spec, plan));
             all.extend(positions.iter().copied().zip(plans));
         }
     }
     Ok(all)
+}
+
+fn under_schema_lock<T>(
+    session: &mut dyn Session,
+    site: &Site,
+    schema: &str,
+    work: impl FnOnce(&mut dyn Session) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let applied = session.transaction(Some(&schema_lock(site.dialect(), schema)), |session| work(session));
+    // Its owner has merged a staging table since we saw it.
+    applied.map_err(|fault| fault.reclassified(Class::MissingTable, Class::Transient))
 }
 
 /// Statements that make what the schema lacks.
@@ -122,9 +141,63 @@ struct Group<'a> {
     placement: &'a Placement<'a>,
     temp_schema: Option<&'a Inventory>,
     specs: Vec<&'a StreamSpec>,
+    /// Spares the log the changes of a retry.
+    logged: RefCell<HashSet<String>>,
 }
 
 impl Group<'_> {
+    fn check(&self, link: &mut Link, schema: &str, plans: &[Plan]) -> anyhow::Result<()> {
+        let existing = || self.specs.iter().zip(plans).filter_map(|(spec, plan)| Some((spec, plan.existing.as_ref()?)));
+        let names: Vec<&str> = existing().map(|(_, existing)| existing.table.name.as_str()).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        let hazards = link.retry(|session| session.hazards(schema, &names))?;
+        existing()
+            .try_for_each(|(spec, existing)| existing.check(link, spec, &hazards).with_context(|| spec.id.clone()))
+    }
+
+    /// Where queries are metered, DDL holds no reader up, and a transaction for each table would cost more.
+    fn goes_alone(&self, plan: &Plan) -> bool {
+        plan.alters_existing_table() && !self.site.dialect().is_metered()
+    }
+
+    /// A table that is altered alone only gets its name reserved with the others.
+    fn has_work_together(&self, plan: &Plan) -> bool {
+        if self.goes_alone(plan) { plan.is_new } else { plan.definition.is_some() || !plan.steps.is_empty() }
+    }
+
+    /// For a group of one stream, whose table has an entry in the registry.
+    fn alter_alone(&self, link: &mut Link, inventory: &mut Inventory, table: &TableName) -> anyhow::Result<Plan> {
+        let (site, spec) = (self.site, self.specs[0]);
+        link.retry(|session| {
+            let altered = under_schema_lock(session, site, &table.schema, |session| {
+                if let Some(definition) = registry::read_one(session, site.dialect(), table)? {
+                    inventory.update(&table.name, definition);
+                }
+                let plan = self.plan(session, inventory)?.swap_remove(0);
+                if plan.alters_existing_table() {
+                    session.limit_lock_waits(table).with_context(|| spec.id.clone())?;
+                }
+                self.run_steps(session, spec, &plan)?;
+                let changed = plan.definition.as_ref().map(|definition| (table.name.as_str(), definition));
+                registry::save(session, site, &table.schema, changed.as_slice())?;
+                Ok(plan)
+            });
+            altered.map_err(|fault| name_lock_holders(session, table, fault))
+        })
+    }
+
+    fn run_steps(&self, session: &mut dyn Session, spec: &StreamSpec, plan: &Plan) -> anyhow::Result<()> {
+        for step in &plan.steps {
+            if self.logged.borrow_mut().insert(step.description()) {
+                output::info(step.description());
+            }
+            step.apply(session, self.site).with_context(|| spec.id.clone())?;
+        }
+        Ok(())
+    }
+
     fn plan(&self, session: &mut dyn Session, inventory: &Inventory) -> anyhow::Result<Vec<Plan>> {
         let dialect = self.site.dialect();
         let inventories = || [inventory].into_iter().chain(self.temp_schema);
@@ -144,12 +217,13 @@ impl Group<'_> {
             .iter()
             .flat_map(|(table, leftovers)| leftovers.iter().map(|leftover| &leftover.name).chain([table]))
             .collect();
-        let mut described = HashMap::new();
+        let (mut described, mut replication_fixes) = (HashMap::new(), Vec::new());
         for home in inventories() {
             let here = tables.iter().filter(|table| table.schema == home.schema);
             let existing: Vec<&str> = here.filter_map(|table| home.find(&table.name)).collect();
             if !existing.is_empty() {
                 described.extend(session.describe(&home.schema, &existing)?);
+                replication_fixes.extend(session.replication_fixes(&home.schema, &existing)?);
             }
         }
 
@@ -160,7 +234,8 @@ impl Group<'_> {
                 Some(Shape::new(dialect, table.clone(), is_staging, described.remove(home(table)?.find(&table.name)?)?))
             };
             let shapes: Vec<_> = tables.filter_map(shape).collect();
-            self.plan_table(inventory, spec, name, leftovers, &shapes).with_context(|| spec.id.clone())
+            self.plan_table(inventory, spec, name, leftovers, &shapes, &replication_fixes)
+                .with_context(|| spec.id.clone())
         });
         plans.collect()
     }
@@ -172,26 +247,48 @@ impl Group<'_> {
         name: TableName,
         leftovers: Vec<Leftover>,
         shapes: &[Shape],
+        replication_fixes: &[(String, String)],
     ) -> anyhow::Result<Plan> {
         let stored = self.placement.remembered(inventory, &spec.id).map(|(_, definition)| definition);
         let designer =
             Designer { site: self.site, spec, remembered: stored.map_or(&[], |stored| &stored.columns), shapes };
         guards::rows_can_be_replaced(&designer)?;
         let mut design = designer.design()?;
-        let steps = evolution::steps(&designer, &name, &design);
+        let stored_job = stored.and_then(|stored| stored.job.as_ref());
+        let earlier_attempts = earlier_attempts::of_this_job(spec, stored_job).cloned();
+        let only_inserts = Mode::of(spec) == Mode::Append && leftovers.is_empty() && earlier_attempts.is_none();
+        let fixes = replication_fixes
+            .iter()
+            .filter(|(table, _)| !only_inserts && shapes.iter().any(|shape| shape.name.name == *table));
+        let fixes = fixes.map(|(_, sql)| Step::Alter {
+            sql: sql.clone(),
+            description: format!("A published table must identify its rows to update or delete them. Running: {sql}"),
+        });
+        let steps: Vec<_> = fixes.chain(evolution::steps(&designer, &name, &design)).collect();
         let former_recipe = stored.and_then(|stored| stored.dedup.clone());
         let awaiting_refresh = comparison::awaiting_refresh(&designer, &design, &steps, stored);
         comparison::check(&designer, &design, former_recipe.as_ref(), &awaiting_refresh)?;
         let defers_recipe = shapes.iter().any(|shape| shape.is_staging)
             && design.recipe.as_ref().zip(former_recipe.as_ref()).is_some_and(|(new, former)| new != former);
-        let [.., generation] = design.layout.metadata();
-        let generation_column =
-            shapes.iter().find(|shape| !shape.is_staging).and_then(|table| table.column(&generation.name));
+        let [raw_id, _, _, generation] = design.layout.metadata();
+        let existing = shapes.iter().find(|shape| !shape.is_staging).map(|table| Existing {
+            table: name.clone(),
+            raw_id: table.column(&raw_id.name).cloned(),
+            generation: table.column(&generation.name).cloned(),
+        });
+        let (mode, stored_mode) = (Mode::of(spec), stored.and_then(|stored| stored.last_mode));
+        let is_same_key = design.recipe.as_ref().map(|new| &new.key) == former_recipe.as_ref().map(|old| &old.key);
+        let may_hold_duplicates =
+            existing.is_some() && mode == Mode::Dedup && !(stored_mode == Some(mode) && is_same_key);
+        // The other modes are recorded once a record has come.
+        let last_mode = if existing.is_none() || mode == Mode::Dedup { Some(mode) } else { stored_mode };
         let definition = Definition {
             owner: stored.map_or_else(|| self.placement.owner(&spec.id), |stored| stored.owner.clone()),
             columns: std::mem::take(&mut design.mappings),
             dedup: design.recipe.clone().filter(|_| !defers_recipe).or(former_recipe.clone()),
             awaiting_refresh: awaiting_refresh.clone(),
+            last_mode,
+            job: earlier_attempts::record(spec, stored_job),
         };
         let renamed = definition.columns[designer.remembered.len()..]
             .iter()
@@ -210,7 +307,11 @@ impl Group<'_> {
             former_recipe,
             defers_recipe,
             awaiting_refresh,
-            generation_column: generation_column.map(|column| column.name.clone()),
+            is_new: stored.is_none(),
+            existing,
+            last_mode,
+            earlier_attempts,
+            may_hold_duplicates,
             leftovers,
         })
     }
@@ -222,11 +323,15 @@ impl Group<'_> {
         for statement in bookkeeping(self.site, &before) {
             session.execute(&statement).with_context(|| format!("Cannot set up the schema {schema:?}"))?;
         }
-        for (spec, plan) in self.specs.iter().zip(plans) {
-            plan.steps.iter().try_for_each(|step| step.apply(session, self.site)).with_context(|| spec.id.clone())?;
+        let mut changed = Vec::new();
+        for (spec, plan) in self.specs.iter().zip(plans).filter(|(_, plan)| self.has_work_together(plan)) {
+            let definition = match self.goes_alone(plan) {
+                true => plan.definition.as_ref().map(|definition| Cow::Owned(Definition::of(definition.owner.clone()))),
+                false => self.run_steps(session, spec, plan).map(|()| plan.definition.as_ref().map(Cow::Borrowed))?,
+            };
+            changed.extend(definition.map(|definition| (plan.name.name.as_str(), definition)));
         }
-        let changed: Vec<_> =
-            plans.iter().filter_map(|plan| Some((plan.name.name.as_str(), plan.definition.as_ref()?))).collect();
+        let changed: Vec<_> = changed.iter().map(|(table, definition)| (*table, &**definition)).collect();
         registry::save(session, self.site, schema, &changed)?;
 
         let inventory = Inventory::read(session, self.site.dialect(), schema)?;
@@ -241,24 +346,30 @@ impl Group<'_> {
     }
 }
 
+fn name_lock_holders(session: &mut dyn Session, table: &TableName, mut fault: anyhow::Error) -> anyhow::Error {
+    if let Some(cause) = fault.cause_mut().filter(|cause| cause.class == Class::Transient) {
+        // Not every user may see them.
+        let holders = session.lock_holders(table).unwrap_or_default();
+        if !holders.is_empty() {
+            cause.message += &format!(". {table} cannot be changed while it is in use by {}", holders.join("; "));
+        }
+    }
+    fault
+}
+
 /// Logs what was done, and frees it.
 fn report(spec: &StreamSpec, plan: &mut Plan) {
-    let (is_new, renamings) = (plan.definition.take().is_some(), std::mem::take(&mut plan.renamings));
+    let (is_new, renamings) = (plan.is_new, std::mem::take(&mut plan.renamings));
+    plan.definition = None;
     if !renamings.is_empty() {
         output::info(format!("The {} goes to {}, where {}", spec.id, plan.name, renamings.join(", ")));
     } else if is_new && !plan.name.name.eq_ignore_ascii_case(&spec.id.name) {
         output::info(format!("The {} goes to {}", spec.id, plan.name));
     }
-    for step in std::mem::take(&mut plan.steps) {
-        if let Step::Retype(change) = step
-            && change.table == plan.name
-        {
-            output::info(format!(
-                "Widened {:?} of {} from {:?} to {:?}",
-                change.column, change.table, change.from.kind, change.to.kind
-            ));
-        }
+    if is_new && plan.existing.is_some() {
+        output::info(format!("The {} adopts the existing table {}", spec.id, plan.name));
     }
+    (plan.steps, plan.existing) = (Vec::new(), None);
     let layout = &plan.design.layout;
     if let Some(bundle) = layout.bundle.as_ref().filter(|bundle| !bundle.fields.is_empty()) {
         let names = join(

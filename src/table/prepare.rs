@@ -53,9 +53,16 @@ fn prepare_once(link: &mut Link, specs: Vec<StreamSpec>) -> anyhow::Result<(Vec<
             layout: design.layout,
             recipe: design.recipe,
             awaiting_refresh,
+            last_mode: Mutex::new(plan.last_mode),
             name,
             spec,
         };
+        if let Some(rows) = &plan.earlier_attempts {
+            table.remove_earlier_attempts(link, rows).with_context(|| table.spec.id.clone())?;
+        }
+        if plan.may_hold_duplicates {
+            table.warn_of_duplicates(link).with_context(|| table.spec.id.clone())?;
+        }
         if !table.take_over(link, leftovers, former_recipe.as_ref()).with_context(|| table.spec.id.clone())? {
             contested.push(Contest {
                 position,

@@ -9,11 +9,12 @@ use crate::destination::dialect::join;
 use crate::destination::error::{Class, DbError, DbResult};
 use crate::destination::link::Site;
 use crate::destination::rows::RowBuffer;
-use crate::destination::session::fields;
+use crate::destination::session::{TextRows, fields};
 use crate::destination::{Dialect, Session};
 use crate::error::config_error;
 use crate::schema::kind::Kind;
 use crate::schema::names::{self, Style};
+use crate::schema::stream::{Replaces, StreamSpec};
 use crate::value::Cell;
 
 pub const TABLE: &str = "_airbyte_streams";
@@ -40,6 +41,44 @@ pub struct Definition {
     /// Key and cursor columns that were widened to text or JSON over rows that have not been replaced since.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub awaiting_refresh: Vec<String>,
+    /// How the table's rows were last written. It tells the platform's clear from an overwrite whose source died.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_mode: Option<Mode>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobRows>,
+}
+
+impl Definition {
+    /// Says no more than whose table it is.
+    pub fn of(owner: Owner) -> Self {
+        Self { owner, columns: Vec::new(), dedup: None, awaiting_refresh: Vec::new(), last_mode: None, job: None }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Append,
+    Dedup,
+    Replace,
+}
+
+impl Mode {
+    pub fn of(spec: &StreamSpec) -> Self {
+        match (spec.replaces, &spec.dedup) {
+            (Replaces::Nothing, None) => Self::Append,
+            (Replaces::Nothing, Some(_)) => Self::Dedup,
+            _ => Self::Replace,
+        }
+    }
+}
+
+/// The rows that the platform's last job appended as a full refresh.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobRows {
+    pub id: i64,
+    /// No raw id of the job sorts before this. An earlier installation's job of the same id has older ones.
+    pub raw_ids_from: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -99,13 +138,31 @@ pub fn read(
     let rows = match session.copy_of(&registry).filter(|_| source == Source::CopyIfAny) {
         Some(rows) => rows,
         None => {
-            let columns = dialect.column_list(&columns(dialect));
-            let mut rows = session.query(&format!("SELECT {columns} FROM {}", dialect.table(&registry)))?;
+            let mut rows = session.query(&select(dialect, &registry))?;
             rows.sort();
             session.keep_copy(&registry, Some(&rows))?;
             rows
         }
     };
+    parse(&registry, rows)
+}
+
+/// What is stored about one table.
+pub fn read_one(
+    session: &mut dyn Session,
+    dialect: &dyn Dialect,
+    of: &TableName,
+) -> anyhow::Result<Option<Definition>> {
+    let (registry, key) = (table(dialect, &of.schema), dialect.quote(&columns(dialect)[0].name));
+    let rows = session.query(&format!("{} WHERE {key} = {}", select(dialect, &registry), dialect.literal(&of.name)))?;
+    Ok(parse(&registry, rows)?.into_values().find(|(name, _)| *name == of.name).map(|(_, definition)| definition))
+}
+
+fn select(dialect: &dyn Dialect, registry: &TableName) -> String {
+    format!("SELECT {} FROM {}", dialect.column_list(&columns(dialect)), dialect.table(registry))
+}
+
+fn parse(registry: &TableName, rows: TextRows) -> anyhow::Result<HashMap<Owner, (String, Definition)>> {
     let mut tables: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for [table, version, part] in rows.into_iter().map(fields) {
         tables.entry((table, version)).or_default().push(part);

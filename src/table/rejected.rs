@@ -47,10 +47,9 @@ impl Table {
 
     pub(super) fn create_rejected_table(&self, link: &mut Link) -> DbResult<()> {
         let dialect = link.dialect();
-        let create = dialect.create_table(&self.rejected_table(dialect), &columns(dialect), None);
         link.retry(|session| {
             session.transaction(Some(&schema_lock(dialect, &self.name.schema)), |session| {
-                session.execute(&create).map(drop)
+                session.create_table(dialect, &self.rejected_table(dialect), &columns(dialect))
             })
         })
     }

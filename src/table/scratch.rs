@@ -32,18 +32,38 @@ impl Table {
                 if !inventory.exists {
                     session.execute(&dialect.create_schema(&schema))?;
                 }
-                session.execute(&dialect.create_table(&name, &layout.table_definition(dialect), None))?;
+                session.create_table(dialect, &name, &layout.table_definition(dialect))?;
                 anyhow::Ok(inventory)
             })
         });
         let inventory = created.with_context(|| format!("Cannot create the table {name}"))?;
         let staging = Mutex::new(Staging::new(Replaces::Nothing, Vec::new(), true));
-        let table =
-            Table { spec, name, layout, loads_in_order: false, recipe: None, awaiting_refresh: Vec::new(), staging };
-        let result = work(link, &table).and_then(|()| read_bookkeeping(link, &inventory));
+        let table = Table {
+            spec,
+            name,
+            layout,
+            loads_in_order: false,
+            recipe: None,
+            awaiting_refresh: Vec::new(),
+            last_mode: Mutex::new(None),
+            staging,
+        };
+        let result = work(link, &table)
+            .and_then(|()| delete_rows(link, &table.name))
+            .and_then(|()| read_bookkeeping(link, &inventory));
         let dropped = drop_tables(link, &[&table.name]);
         result.and(dropped.with_context(|| format!("Cannot drop the table {}", table.name)))
     }
+}
+
+/// Dedups and replacements do, and replication may forbid it.
+fn delete_rows(link: &mut Link, table: &TableName) -> anyhow::Result<()> {
+    let dialect = link.dialect();
+    if dialect.has_transactions() {
+        let delete = format!("DELETE FROM {}", dialect.table(table));
+        link.retry(|session| session.execute(&delete)).with_context(|| format!("Cannot delete from {table}"))?;
+    }
+    Ok(())
 }
 
 /// Another user's syncs may have made it.

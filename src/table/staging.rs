@@ -66,10 +66,12 @@ impl Table {
         }
         let dialect = link.dialect();
         let table = staging_name::fresh(dialect, &self.name, staging.purpose());
-        let create = dialect.create_table(&table, &self.staging_columns(dialect, staging), None);
+        let columns = self.staging_columns(dialect, staging);
         let lock = lock(dialect, &table.schema, format!("staging {table}"));
         // Under the lock, a retry cannot race with an attempt that the server is still running.
-        link.retry(|session| session.transaction(Some(&lock), |session| session.execute(&create)))?;
+        link.retry(|session| {
+            session.transaction(Some(&lock), |session| session.create_table(dialect, &table, &columns))
+        })?;
         staging.rows = 0;
         Ok(staging.table.insert(table).clone())
     }

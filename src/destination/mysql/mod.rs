@@ -7,6 +7,7 @@ mod dialect;
 mod encoder;
 pub(super) mod errors;
 mod expressions;
+mod hazards;
 mod merge;
 mod names;
 mod retype;

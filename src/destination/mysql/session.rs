@@ -4,12 +4,12 @@ use super::config::Connector;
 use super::connection::Connection;
 use super::dialect::MysqlDialect;
 use super::encoder::{self, literal};
-use super::{catalog, errors, retype, server};
+use super::{catalog, errors, hazards, retype, server};
 use crate::destination::column::{Column, Description, TableName};
 use crate::destination::dialect::join;
 use crate::destination::error::{Class, DbError, DbResult};
 use crate::destination::rows::Rows;
-use crate::destination::session::{Lock, Retype, TextRows};
+use crate::destination::session::{Hazard, Lock, Retype, TextRows};
 use crate::destination::{Dialect, Session};
 use crate::schema::names;
 
@@ -22,6 +22,7 @@ pub struct MysqlSession {
     pub dialect: MysqlDialect,
     /// The literal that names the lock, while we may hold one.
     lock: Option<String>,
+    limits_lock_waits: bool,
 }
 
 impl MysqlSession {
@@ -29,7 +30,7 @@ impl MysqlSession {
         let mut connection = Connection::open(connector)?;
         let dialect = MysqlDialect::new(database, server::set_up(&mut connection, connector.route.stall_timeout)?);
         connection.watch_statements()?;
-        Ok(Self { connection, dialect, lock: None })
+        Ok(Self { connection, dialect, lock: None, limits_lock_waits: false })
     }
 
     /// The server would close the connection, which looks like a fault that is worth retrying.
@@ -47,6 +48,9 @@ impl MysqlSession {
         let release = self.lock.as_ref().map(|lock| format!("; DO release_lock({lock})")).unwrap_or_default();
         self.connection.execute(format!("{statement}; SET autocommit = 1{release}"))?;
         self.lock = None;
+        if std::mem::take(&mut self.limits_lock_waits) {
+            self.connection.execute(hazards::RESTORE_LOCK_WAITS)?;
+        }
         Ok(())
     }
 }
@@ -111,6 +115,21 @@ impl Session for MysqlSession {
 
     fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>> {
         catalog::describe(&mut self.connection, &self.dialect, schema, tables)
+    }
+
+    fn hazards(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
+        hazards::hazards(&mut self.connection, schema, tables)
+    }
+
+    fn limit_lock_waits(&mut self, _table: &TableName) -> DbResult<()> {
+        if !std::mem::replace(&mut self.limits_lock_waits, true) {
+            self.connection.execute(hazards::LIMIT_LOCK_WAITS)?;
+        }
+        Ok(())
+    }
+
+    fn lock_holders(&mut self, table: &TableName) -> DbResult<Vec<String>> {
+        hazards::lock_holders(&mut self.connection, table)
     }
 
     /// A view finds its columns by name, so none is in the way.

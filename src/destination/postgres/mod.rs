@@ -6,6 +6,7 @@ mod copy;
 mod dialect;
 mod encoder;
 pub(super) mod errors;
+mod hazards;
 mod insert;
 mod merge;
 mod session;
@@ -20,6 +21,7 @@ use self::session::PostgresSession;
 use super::error::DbResult;
 use super::patience::Patience;
 use super::{Destination, Dialect, Encoder, Opened, Session};
+use crate::protocol::output;
 
 struct Postgres {
     connector: Connector,
@@ -30,6 +32,9 @@ struct Postgres {
 pub fn open(config: &Value, patience: Patience) -> anyhow::Result<Opened> {
     let (connector, default_schema) = config::read(config, "Postgres", errors::from_server)?;
     let session = patience.run(|| PostgresSession::connect(&connector, &default_schema))?;
+    if !session.syncs_to_disk {
+        output::warn("The server's fsync is off, so a crash of its machine can lose rows that a checkpoint covers");
+    }
     let dialect = session.dialect.clone();
     Ok((Box::new(Postgres { connector, default_schema, dialect }), Box::new(session)))
 }

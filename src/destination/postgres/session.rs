@@ -7,22 +7,23 @@ use sqlx::AssertSqlSafe;
 use super::config::Connector;
 use super::dialect::PostgresDialect;
 use super::transport::Transport;
-use super::{catalog, copy, insert};
+use super::{catalog, copy, hazards, insert};
 use crate::destination::column::{Column, Description, TableName};
 use crate::destination::error::{Class, DbError, DbResult};
 use crate::destination::rows::Rows;
-use crate::destination::session::{Lock, Retype, TextRows, fields};
+use crate::destination::session::{Hazard, Lock, Retype, TextRows, fields};
 use crate::destination::wire::transit_time;
 use crate::destination::{Dialect, Session};
 use crate::schema::names;
-
-const NO_STATEMENT_TIMEOUT: &str = "SET LOCAL statement_timeout = 0; ";
 
 pub struct PostgresSession {
     transport: Transport,
     pub dialect: PostgresDialect,
     commits_lazily: bool,
-    /// Statements, each ended by a semicolon, that set our time limits for one transaction.
+    pub syncs_to_disk: bool,
+    /// Statements, each ended by a semicolon, that lift the server's limits on the time of one transaction.
+    lifted_limits: String,
+    /// The same, and then our limit on waiting for a lock.
     time_limits: String,
     in_transaction: bool,
     prefers_copy: bool,
@@ -34,21 +35,22 @@ impl PostgresSession {
         transport.watch_statements();
         let settings = transport.query(
             "SELECT current_setting('server_encoding'), current_setting('synchronous_commit'), current_setting('lock_timeout'), \
-             (SELECT source FROM pg_catalog.pg_settings WHERE name = 'statement_timeout' AND setting <> '0')",
+             current_setting('fsync'), \
+             (SELECT string_agg(format('SET LOCAL %s = 0; ', name), '') FROM pg_catalog.pg_settings \
+              WHERE name IN ('statement_timeout', 'transaction_timeout') AND setting <> '0' AND source <> 'client')",
         )?;
-        let [encoding, synchronous_commit, lock_timeout, statement_timeout_source] = fields(settings.concat());
-        let mut time_limits = String::new();
+        // Those timeouts would cancel a long merge on every try. One from the config's own `options` is meant for us.
+        let [encoding, synchronous_commit, lock_timeout, fsync, lifted_limits] = fields(settings.concat());
+        let mut time_limits = lifted_limits.clone();
         if lock_timeout == "0" {
             time_limits += &format!("SET LOCAL lock_timeout = {}; ", transport.route().stall_timeout.as_millis());
-        }
-        // It would cancel a long merge on every try. One from the config's own `options` is meant for us.
-        if !matches!(&*statement_timeout_source, "" | "client") {
-            time_limits += NO_STATEMENT_TIMEOUT;
         }
         Ok(Self {
             transport,
             dialect: PostgresDialect::new(default_schema, &encoding),
             commits_lazily: synchronous_commit == "off",
+            syncs_to_disk: fsync == "on",
+            lifted_limits,
             time_limits,
             in_transaction: false,
             prefers_copy: connector.prefers_copy,
@@ -85,9 +87,7 @@ impl Session for PostgresSession {
         sql += "; ";
         // The limit on locks comes last, as another sync may hold our own lock for the whole of a long merge.
         if let Some(lock) = lock {
-            if self.time_limits.contains(NO_STATEMENT_TIMEOUT) {
-                sql += NO_STATEMENT_TIMEOUT;
-            }
+            sql += &self.lifted_limits;
             sql += &format!("SELECT pg_advisory_xact_lock(x'{}'::bigint); ", names::digest(&lock.name, 16));
         }
         self.in_transaction = true;
@@ -150,6 +150,25 @@ impl Session for PostgresSession {
     fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>> {
         let dialect = self.dialect.clone();
         catalog::describe(self, &dialect, schema, tables)
+    }
+
+    fn hazards(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
+        let dialect = self.dialect.clone();
+        hazards::hazards(self, &dialect, schema, tables)
+    }
+
+    fn replication_fixes(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<(String, String)>> {
+        let dialect = self.dialect.clone();
+        hazards::replication_fixes(self, &dialect, schema, tables)
+    }
+
+    fn limit_lock_waits(&mut self, table: &TableName) -> DbResult<()> {
+        self.execute(&hazards::limit_lock_waits(&self.dialect, table)).map(drop)
+    }
+
+    fn lock_holders(&mut self, table: &TableName) -> DbResult<Vec<String>> {
+        let dialect = self.dialect.clone();
+        hazards::lock_holders(self, &dialect, table)
     }
 
     fn retype(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>> {

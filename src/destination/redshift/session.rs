@@ -2,14 +2,14 @@ use std::collections::{HashMap, HashSet};
 
 use super::dialect::RedshiftDialect;
 use super::{catalog, encoder};
-use crate::destination::Session;
 use crate::destination::column::{Column, Description, TableName};
 use crate::destination::error::{Class, DbError, DbResult, Fault};
 use crate::destination::postgres::catalog::{list_tables, views_to_drop};
 use crate::destination::postgres::config::Connector;
 use crate::destination::postgres::transport::Transport;
 use crate::destination::rows::Rows;
-use crate::destination::session::{Lock, Retype, TextRows};
+use crate::destination::session::{Lock, Retype, TextRows, fields};
+use crate::destination::{Dialect, Session};
 
 /// A path into SUPER may have capitals; and of two members with one name the last counts, as it does in a record.
 const SETTINGS: &str =
@@ -83,6 +83,24 @@ impl Session for RedshiftSession {
     fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>> {
         let dialect = self.dialect.clone();
         catalog::describe(self, &dialect, schema, tables)
+    }
+
+    /// Redshift has no timeout for locks alone, so the lock is taken by a statement of its own.
+    fn limit_lock_waits(&mut self, table: &TableName) -> DbResult<()> {
+        self.execute("SET statement_timeout TO 1000")?;
+        self.execute(&self.dialect.lock_table(table))?;
+        self.execute("RESET statement_timeout").map(drop)
+    }
+
+    fn lock_holders(&mut self, table: &TableName) -> DbResult<Vec<String>> {
+        let rows = self.query(&format!(
+            "SELECT DISTINCT pid, txn_owner FROM svv_transactions WHERE granted AND relation IN (\
+               SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
+               WHERE n.nspname = {} AND c.relname = {}) LIMIT 3",
+            self.dialect.literal(&table.schema),
+            self.dialect.literal(&table.name)
+        ))?;
+        Ok(rows.into_iter().map(fields).map(|[pid, user]| format!("process {pid} of the user {user}")).collect())
     }
 
     fn retype(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>> {

@@ -4,6 +4,7 @@ mod catalog;
 mod dialect;
 mod encoder;
 mod errors;
+mod hazards;
 mod merge;
 mod retype;
 mod session;
@@ -21,6 +22,8 @@ use super::patience::Patience;
 use super::{Destination, Dialect, Encoder, Opened, Session};
 use crate::config;
 use crate::error::config_error;
+use crate::protocol::output;
+use crate::protocol::platform::{self, Job};
 
 #[derive(Deserialize)]
 struct Config {
@@ -38,6 +41,12 @@ pub fn open(config: &Value, patience: Patience) -> anyhow::Result<Opened> {
     // SQLite gives these special meanings, some of which forget every row at exit.
     if sqlite.path.to_str().is_some_and(|path| path == ":memory:" || path.starts_with("file:")) {
         return Err(config_error("\"path\" must be the plain path of a file, not :memory: or a file: URI"));
+    }
+    if Job::from_environment()?.is_some() && !platform::outlives_the_job(&sqlite.path) {
+        output::warn(
+            "\"path\" is outside /local. Unless it is on a volume of your own, the file goes with the job's container, \
+             while Airbyte keeps the state",
+        );
     }
     let session = patience.run(|| sqlite.connect())?;
     Ok((Box::new(sqlite), session))

@@ -7,13 +7,13 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 
 use super::dialect::SqliteDialect;
-use super::{catalog, encoder, retype};
+use super::{catalog, encoder, hazards, retype};
 use crate::destination::Session;
 use crate::destination::column::{Column, Description, TableName};
 use crate::destination::error::{Class, DbError, DbResult};
 use crate::destination::patience::Patience;
 use crate::destination::rows::Rows;
-use crate::destination::session::{Lock, Retype, TextRows};
+use crate::destination::session::{Hazard, Lock, Retype, TextRows};
 
 /// A longer wait for the file's lock is a passing fault: logged, and retried for `retry_seconds`.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -120,6 +120,10 @@ impl Session for SqliteSession {
         }
         described.retain(|_, table| !table.columns.is_empty());
         Ok(described)
+    }
+
+    fn hazards(&mut self, _schema: &str, tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
+        hazards::hazards(self, tables)
     }
 
     /// A view here is only text, so none stands in the way.

@@ -17,7 +17,17 @@ pub struct Chunks {
     pub places: Range<u64>,
 }
 
+pub fn split(places: &Range<u64>, rows: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+    let (end, step) = (places.end, usize::try_from(rows).unwrap_or(usize::MAX));
+    places.clone().step_by(step).map(move |start| start..end.min(start.saturating_add(rows)))
+}
+
 impl Transfer<'_> {
+    /// As many places as one statement should merge.
+    pub(super) fn chunks_of(&self, places: &Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
+        split(places, self.site.dialect().limits().merge_rows)
+    }
+
     /// Made outside the transaction that uses it, as DDL commits on some databases.
     fn cut_into_chunks(&self, link: &mut Link) -> DbResult<Chunks> {
         let (dialect, merge) = (link.dialect(), self.merge(ALL_ROWS));

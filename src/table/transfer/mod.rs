@@ -5,7 +5,7 @@ mod refusals;
 
 use std::ops::Range;
 
-use self::chunks::Chunks;
+use self::chunks::{Chunks, split};
 use super::Table;
 use super::evolution::key_columns;
 use super::layout::OwnColumn;
@@ -60,7 +60,7 @@ impl<'a> Transfer<'a> {
         &self.key
     }
 
-    fn merge<'s>(&'s self, filter: &'s str) -> Merge<'s> {
+    pub fn merge<'s>(&'s self, filter: &'s str) -> Merge<'s> {
         let [raw_id, extracted_at, ..] = self.table.layout.metadata();
         Merge {
             dialect: self.site.dialect(),
@@ -136,10 +136,13 @@ impl<'a> Transfer<'a> {
         part: Option<(&Chunks, Range<u64>)>,
         mut step: impl FnMut(&mut dyn Session, Apply) -> DbResult<u64>,
     ) -> DbResult<u64> {
-        let filter = part.as_ref().map_or(ALL_ROWS.to_owned(), |(chunks, places)| self.filter(chunks, places));
+        let filters = match &part {
+            Some((chunks, places)) => self.chunks_of(places).map(|places| self.filter(chunks, &places)).collect(),
+            None => vec![ALL_ROWS.to_owned()],
+        };
+        let apply = |session: &mut dyn Session| filters.iter().try_for_each(|filter| self.apply(session, filter));
         let chunks = part.as_ref().map(|(chunks, _)| *chunks);
-        let whole = self
-            .commit_once(link, chunks, |session| step(session, &|session| self.apply(session, &filter).map(|()| 0)));
+        let whole = self.commit_once(link, chunks, |session| step(session, &|session| apply(session).map(|()| 0)));
         match whole {
             Err(refusal) if refusal.is_of(Class::Rejected) && self.site.settings.quarantines() => {}
             result => {
@@ -151,12 +154,13 @@ impl<'a> Transfer<'a> {
         if !link.dialect().has_savepoints() {
             let screened = self.commit_once(link, chunks, |session| {
                 step(session, &|session| {
-                    let quarantined = self.quarantine_nulls(session, &filter)?;
+                    let quarantined =
+                        filters.iter().map(|filter| self.quarantine_nulls(session, filter)).sum::<DbResult<u64>>()?;
                     // Checked first, as a replacement cannot be undone everywhere.
                     if quarantined > 0 && self.replaces != Replaces::Nothing && self.count(session, ALL_ROWS)? == 0 {
                         return Err(self.table.all_rejected());
                     }
-                    self.apply(session, &filter).map(|()| quarantined)
+                    apply(session).map(|()| quarantined)
                 })
             });
             return screened.map_err(|fault| self.kept_if_refused(fault, "Change the table or those rows"));
@@ -165,7 +169,7 @@ impl<'a> Transfer<'a> {
             self.commit_once(link, Some(chunks), |session| {
                 step(session, &|session| {
                     session.check_constraints_at_once(&self.table.name)?;
-                    self.sift(session, chunks, places.clone())
+                    self.chunks_of(&places).map(|places| self.sift(session, chunks, places)).sum()
                 })
             })
         };
@@ -203,22 +207,19 @@ impl<'a> Transfer<'a> {
 
     /// Applies all `rows` staged rows and drops the staging table. Returns how many were quarantined.
     pub fn drain(&self, link: &mut Link, rows: u64) -> DbResult<u64> {
-        let chunk_rows = link.dialect().limits().merge_rows;
+        let (dialect, settings) = (link.dialect(), &self.site.settings);
+        let commit_rows = settings.merge_commit_rows.filter(|_| dialect.has_transactions()).unwrap_or(u64::MAX);
         // Merging a row again changes nothing, so a merge may stop anywhere. An insert must empty its source as it commits.
         let quarantined = if self.key.is_empty() {
             self.commit(link, None, |session, apply| {
                 let quarantined = apply(session)?;
                 empty_tables(session, self.site, &[self.staging]).map(|()| quarantined)
             })?
-        } else if rows <= chunk_rows {
+        } else if rows <= commit_rows.min(dialect.limits().merge_rows) {
             self.commit(link, None, |session, apply| apply(session))?
         } else {
             self.with_chunks(link, |link, chunks| {
-                let parts = chunks
-                    .places
-                    .clone()
-                    .step_by(chunk_rows as usize)
-                    .map(|start| start..chunks.places.end.min(start + chunk_rows));
+                let parts = split(&chunks.places, commit_rows);
                 parts.map(|places| self.commit(link, Some((chunks, places)), |session, apply| apply(session))).sum()
             })?
         };
