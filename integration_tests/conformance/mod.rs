@@ -13,4 +13,5 @@ mod sizes;
 mod source_failures;
 mod tables;
 mod times;
+mod undeclared;
 mod values;

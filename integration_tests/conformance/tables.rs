@@ -5,6 +5,7 @@ use crate::support::*;
 every_dialect!(
     a_table_has_our_four_columns_and_then_one_for_each_field,
     a_row_says_when_and_by_which_sync_it_was_extracted,
+    an_emitted_at_that_only_makes_sense_in_seconds_is_read_so,
     missing_generation_and_sync_ids_count_as_zero,
     appending_keeps_earlier_rows_and_repeats,
     a_stream_without_fields_or_without_records_gets_its_table,
@@ -37,12 +38,24 @@ fn a_table_has_our_four_columns_and_then_one_for_each_field(db: &Db) {
 
 fn a_row_says_when_and_by_which_sync_it_was_extracted(db: &Db) {
     let users = users().generation(3, 0, 42);
-    let lines = [users.record_at(json!({"id": 1}), EMITTED_AT + 1), users.record_at(json!({"id": 2}), 1_704_067_200)];
-    db.sync(&[&users]).run(lines).succeeded().warned(&["emitted_at", "seconds"]);
+    db.sync(&[&users]).run([users.record_at(json!({"id": 1}), EMITTED_AT + 1)]).succeeded();
+    db.assert_rows(&users, &OWN_COLUMNS[1..], json!([["2024-01-01T00:00:00.001Z", {"sync_id": 42, "changes": []}, 3]]));
+}
 
-    let meta = json!({"sync_id": 42, "changes": []});
-    let expected = json!([["2024-01-01T00:00:00.001Z", meta, 3], ["1970-01-20T17:21:07.2Z", meta, 3]]);
-    db.assert_rows(&users, &OWN_COLUMNS[1..], expected);
+fn an_emitted_at_that_only_makes_sense_in_seconds_is_read_so(db: &Db) {
+    let (users, cases) = (
+        users(),
+        [
+            (978_307_199, "1970-01-12T07:45:07.199Z"),
+            (978_307_200, "2001-01-01T00:00:00Z"),
+            (1_704_067_200, "2024-01-01T00:00:00Z"),
+            (94_694_399_999, "4970-09-29T23:59:59Z"),
+            (94_694_400_000, "1973-01-01T00:00:00Z"),
+        ],
+    );
+    let outcome = db.sync(&[&users]).run(cases.map(|(emitted_at, _)| users.record_at("{}", emitted_at)));
+    assert_eq!(outcome.succeeded().warnings(), [""; 0]);
+    db.assert_rows(&users, &OWN_COLUMNS[1..2], cases.iter().map(|(_, stored)| json!([stored])).collect());
 }
 
 fn missing_generation_and_sync_ids_count_as_zero(db: &Db) {
@@ -66,7 +79,7 @@ fn appending_keeps_earlier_rows_and_repeats(db: &Db) {
 fn a_stream_without_fields_or_without_records_gets_its_table(db: &Db) {
     let (bare, quiet) = (Stream::new("bare"), simple_stream("quiet"));
     db.sync(&[&bare, &quiet]).run([bare.record("{}"), bare.record("{}")]).succeeded();
-    assert_eq!((db.count(&bare), db.columns(&db.table(&bare)).len()), (2, 4));
+    assert_eq!((db.count(&bare), db.columns(&db.table(&bare)).len()), (2, 5));
     assert_eq!((db.count(&quiet), db.columns(&db.table(&quiet)).len()), (0, 6));
 }
 

@@ -12,7 +12,8 @@ pub fn warn_of_losses(run: &Run, streams: &[StreamProgress]) {
         let (id, name) = (&table.spec.id, &table.name);
         if let Some(fields) = progress.undeclared.summary() {
             output::warn(format!(
-                "The {id} has fields that its schema does not declare, which were left out: {fields}"
+                "The {id} has fields that its schema does not declare, which were left out: {fields}. \
+                 To store them, set undeclared_fields to keep"
             ));
         }
         let total = meter.total();

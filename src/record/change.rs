@@ -74,7 +74,7 @@ impl Meta {
     pub fn note(&mut self, field: &str, loss: Loss, original: &str) {
         self.losses += 1;
         self.separate();
-        let mut field = field.into();
+        let mut field = cut(field, ORIGINAL_BYTES).into();
         self.repertoire.restrict(&mut field);
         let original = if self.text.len() < self.room_for_originals { original } else { "" };
         let original = self.repertoire.escape(cut(original, ORIGINAL_BYTES));

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
+use super::extras::Extra;
 use crate::schema::names;
 use crate::schema::stream::StreamSpec;
 use crate::value::json;
@@ -12,6 +13,8 @@ use crate::value::json;
 /// A source that uses data as keys must not fill memory with names.
 const MOST_NAMES: usize = 100;
 const LONGEST_NAME: usize = 200;
+/// PyAirbyte replays its cache's own columns as if the source had sent them.
+const CACHE_COLUMNS: [&str; 3] = ["_airbyte_raw_id", "_airbyte_extracted_at", "_airbyte_meta"];
 
 /// What one stream's records have held beyond its schema.
 #[derive(Default)]
@@ -45,6 +48,9 @@ fn respellings(name: &str) -> BTreeSet<String> {
 impl Undeclared {
     /// The fields that `name` may be a respelling of, as PyAirbyte's cache makes them.
     fn lookalikes_of(&mut self, spec: &StreamSpec, name: &str) -> &[usize] {
+        if spec.fields.is_empty() {
+            return &[];
+        }
         let lookalikes = self.lookalikes.get_or_insert_with(|| {
             let mut lookalikes: HashMap<_, Vec<_>> = HashMap::new();
             for (field, name) in spec.fields.keys().enumerate() {
@@ -61,6 +67,14 @@ impl Undeclared {
         absent.next().copied().filter(|_| absent.next().is_none())
     }
 
+    fn keep_or_leave_out<'a>(&mut self, spec: &StreamSpec, field: Extra<'a>, kept: &mut Vec<Extra<'a>>) {
+        match field {
+            (name, _) if spec.from_pyairbyte && CACHE_COLUMNS.contains(&&*name) => {}
+            field if spec.keeps_undeclared => kept.push(field),
+            (name, _) => self.leave_out(&name),
+        }
+    }
+
     fn leave_out(&mut self, name: &str) {
         let name = names::cut(name, LONGEST_NAME);
         if !self.left_out.contains(name) {
@@ -75,17 +89,18 @@ impl Undeclared {
     }
 }
 
-/// Each declared field's value, if the record has it. Of a repeated name, the last value holds.
-pub fn declared_values<'a>(
+/// Each declared field's value, if the record has it, and the other fields that the stream keeps.
+/// Of a repeated declared name, the last value holds.
+pub fn split<'a>(
     spec: &StreamSpec,
-    data: &[(&str, &'a str)],
+    data: &[(&'a str, &'a str)],
     undeclared: &mut Undeclared,
-) -> Vec<Option<&'a str>> {
+) -> (Vec<Option<&'a str>>, Vec<Extra<'a>>) {
     // Most sources send fields in the schema's order, which saves unquoting and hashing the name.
     let mut values = Vec::with_capacity(spec.fields.len());
     let in_order = data.iter().zip(&spec.field_literals).take_while(|((name, _), literal)| ***literal == **name);
     values.extend(in_order.map(|(&(_, value), _)| Some(value)));
-    let (mut others, mut expected) = (Vec::new(), values.len());
+    let (mut others, mut kept, mut expected) = (Vec::new(), Vec::new(), values.len());
     values.resize(spec.fields.len(), None);
     for &(name, value) in &data[expected..] {
         if spec.field_literals.get(expected).is_some_and(|literal| **literal == *name) {
@@ -95,15 +110,17 @@ pub fn declared_values<'a>(
         let name = json::text_of(name);
         match spec.fields.get_index_of(&*name) {
             Some(field) => (values[field], expected) = (Some(value), field + 1),
-            None if undeclared.lookalikes_of(spec, &name).is_empty() => undeclared.leave_out(&name),
+            None if undeclared.lookalikes_of(spec, &name).is_empty() => {
+                undeclared.keep_or_leave_out(spec, (name, value), &mut kept)
+            }
             None => others.push((name, value)),
         }
     }
     for (name, value) in others {
         match undeclared.stands_for(spec, &name, &values) {
             Some(field) => values[field] = Some(value),
-            None => undeclared.leave_out(&name),
+            None => undeclared.keep_or_leave_out(spec, (name, value), &mut kept),
         }
     }
-    values
+    (values, kept)
 }

@@ -4,6 +4,7 @@ mod change;
 mod coerce;
 mod coerce_number;
 mod coerce_time;
+mod extras;
 mod fields;
 mod raw_id;
 mod row;
@@ -12,7 +13,7 @@ use self::change::Meta;
 use self::coerce::Scratch;
 pub use self::fields::Undeclared;
 use self::raw_id::RawIds;
-use self::row::{Row, SECONDS_SINCE_2001};
+use self::row::Row;
 use crate::destination::link::Site;
 use crate::protocol::message::Record;
 use crate::protocol::output;
@@ -27,28 +28,11 @@ pub struct RowWriter<'a> {
     meta: Meta,
     raw_ids: RawIds,
     has_warned_of_size: bool,
-    has_warned_of_seconds: bool,
 }
 
 impl<'a> RowWriter<'a> {
     pub fn new(site: &'a Site) -> Self {
-        Self {
-            site,
-            scratch: Scratch::default(),
-            meta: Meta::new(),
-            raw_ids: RawIds::new(),
-            has_warned_of_size: false,
-            has_warned_of_seconds: false,
-        }
-    }
-
-    fn warn_of_seconds(&mut self, table: &Table) {
-        if !std::mem::replace(&mut self.has_warned_of_seconds, true) {
-            output::warn(format!(
-                "A record of the {} seems to give emitted_at in seconds. It is read as milliseconds, so as a time in 1970",
-                table.spec.id
-            ));
-        }
+        Self { site, scratch: Scratch::default(), meta: Meta::new(), raw_ids: RawIds::new(), has_warned_of_size: false }
     }
 
     /// Appends one row to `out`, or nothing. Returns how many of its values were changed.
@@ -60,9 +44,6 @@ impl<'a> RowWriter<'a> {
         out: &mut Vec<u8>,
     ) -> Result<u64, Refusal> {
         let (dialect, start) = (self.site.dialect(), out.len());
-        if SECONDS_SINCE_2001.contains(&record.emitted_at) && !table.spec.from_pyairbyte {
-            self.warn_of_seconds(table);
-        }
         let mut row = Row::new(self.site, table, record, undeclared);
         let raw_id = self.raw_ids.next();
         loop {
@@ -73,8 +54,8 @@ impl<'a> RowWriter<'a> {
                 return Ok(self.meta.losses);
             }
             out.truncate(start);
-            encoded?;
-            if !row.drop_largest_value() {
+            let bundle_fits = encoded?;
+            if !row.drop_largest_value(bundle_fits) {
                 return Err(Refusal(format!(
                     "it is larger than {} allows, even with only its key",
                     dialect.row_limit_name()

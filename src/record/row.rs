@@ -1,32 +1,34 @@
 //! One record, laid out over its table's columns.
 
-use std::borrow::Cow;
-
 use super::Refusal;
 use super::change::{Loss, Meta};
 use super::coerce::{Scratch, coerce, fit_json};
 use super::coerce_time::truncate;
-use super::fields::{Undeclared, declared_values};
+use super::extras::Extras;
+use super::fields::{self, Undeclared};
 use crate::config::DeletionMode;
 use crate::destination::column::{Capacity, Column};
+use crate::destination::dialect::Limits;
 use crate::destination::link::Site;
 use crate::protocol::message::Record;
 use crate::schema::kind::Kind;
+use crate::schema::stream::StreamSpec;
 use crate::table::Table;
 use crate::table::layout::{Bundle, DELETED_AT_FIELD, Slot};
 use crate::value::Cell;
 use crate::value::json::{self, JsonLimits};
 use crate::value::temporal::Moment;
 
-/// PyAirbyte replays its cache with `emitted_at` in seconds. As milliseconds these would all be in early 1970.
-pub const SECONDS_SINCE_2001: std::ops::Range<i64> = 1_000_000_000..10_000_000_000;
+/// An `emitted_at` that is after 2000 as seconds, and before 1973 as milliseconds.
+const IN_SECONDS: std::ops::Range<i64> = 978_307_200..94_694_400_000;
 
 pub struct Row<'a> {
     site: &'a Site,
     table: &'a Table,
     record: &'a Record<'a>,
-    /// By declared field. A raw table whose stream declares none takes the record's own.
+    /// By declared field.
     values: Vec<Option<&'a str>>,
+    extras: Extras<'a>,
     /// Fields nulled to make the row small enough to send.
     dropped: Vec<usize>,
     /// The first slot whose value goes to the overflow column to make the row small enough to store.
@@ -37,10 +39,7 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     pub fn new(site: &'a Site, table: &'a Table, record: &'a Record<'a>, undeclared: &mut Undeclared) -> Self {
-        let values = match table.layout.raw && table.spec.fields.is_empty() {
-            true => record.data.iter().map(|&(_, value)| Some(value)).collect(),
-            false => declared_values(&table.spec, &record.data, undeclared),
-        };
+        let (values, extras) = fields::split(&table.spec, &record.data, undeclared);
         let deleted_at =
             table.spec.dedup.as_ref().and_then(|_| match table.spec.fields.get_index_of(DELETED_AT_FIELD) {
                 Some(field) => values[field],
@@ -55,6 +54,7 @@ impl<'a> Row<'a> {
             table,
             record,
             values,
+            extras: Extras::new(extras),
             dropped: Vec::new(),
             spill_from: usize::MAX,
             deleted_at: deleted_at.filter(|&at| at != "null"),
@@ -69,16 +69,12 @@ impl<'a> Row<'a> {
         self.table.layout.slots.iter().zip(&self.table.layout.columns)
     }
 
-    fn name(&self, field: usize) -> Cow<'a, str> {
-        self.table
-            .spec
-            .fields
-            .get_index(field)
-            .map_or_else(|| json::text_of(self.record.data[field].0), |(name, _)| name.into())
+    fn name(&self, field: usize) -> &'a str {
+        self.table.spec.fields.get_index(field).map_or("", |(name, _)| name)
     }
 
     fn label(&self, slot: &Slot) -> String {
-        slot.below.iter().fold(self.name(slot.field).into_owned(), |label, key| label + "." + key)
+        slot.below.iter().fold(self.name(slot.field).to_owned(), |label, key| label + "." + key)
     }
 
     #[inline(always)]
@@ -108,7 +104,7 @@ impl<'a> Row<'a> {
     }
 
     /// Returns false if only the key and cursor are left.
-    pub fn drop_largest_value(&mut self) -> bool {
+    pub fn drop_largest_value(&mut self, bundle_fits: bool) -> bool {
         let is_kept =
             |field| self.slots().any(|(slot, _)| slot.field == field && slot.identifies_row() && slot.below.is_empty());
         let sizes = self
@@ -117,12 +113,18 @@ impl<'a> Row<'a> {
             .enumerate()
             .filter_map(|(field, value)| Some((value.filter(|&value| value != "null")?.len(), field)));
         let largest = sizes.filter(|&(_, field)| !self.dropped.contains(&field) && !is_kept(field)).max();
+        // A value in a column of its own does nothing to make the overflow column too large.
+        let helps = |field| bundle_fits || !self.slots().take(self.spill_from).any(|(slot, _)| slot.field == field);
+        if self.extras.bytes() > largest.filter(|&(_, field)| helps(field)).map_or(0, |(bytes, _)| bytes) {
+            self.extras.drop_largest();
+            return true;
+        }
         self.dropped.extend(largest.map(|(_, field)| field));
         largest.is_some()
     }
 
     fn extracted_at(&self, column: &Column) -> Result<Moment, Refusal> {
-        let in_seconds = self.table.spec.from_pyairbyte && SECONDS_SINCE_2001.contains(&self.record.emitted_at);
+        let in_seconds = IN_SECONDS.contains(&self.record.emitted_at);
         let at = Moment::from_epoch_millis(self.record.emitted_at * if in_seconds { 1000 } else { 1 });
         match self.site.dialect().limits().timestamps.contains(&at.days) {
             true => Ok(Moment { nanos: truncate(at.nanos, &column.sql_type), ..at }),
@@ -181,16 +183,15 @@ impl<'a> Row<'a> {
             let text = self.bundle(bundle, column, meta);
             bundle_fits = text.len() <= limits.json_bytes;
             let cell = match column.kind().is_json() {
-                _ if text == "{}" && !layout.raw => Cell::Null,
+                _ if text.is_empty() => Cell::Null,
                 true => Cell::Json(&text),
                 false => Cell::Text(&text),
             };
             encoder.cell(cell, &column.sql_type, out);
         }
         let deletes_softly = self.site.settings.cdc_deletion_mode == DeletionMode::Soft;
-        if let Some(value) =
-            self.deleted_at.filter(|_| deletes_softly && !self.table.spec.fields.contains_key(DELETED_AT_FIELD))
-        {
+        let has_no_place = |spec: &StreamSpec| !spec.keeps_undeclared && !spec.fields.contains_key(DELETED_AT_FIELD);
+        if let Some(value) = self.deleted_at.filter(|_| deletes_softly && has_no_place(&self.table.spec)) {
             meta.note(DELETED_AT_FIELD, Loss::WrongType, value);
         }
 
@@ -224,38 +225,46 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// Empty if a typed table's row has nothing for it.
     fn bundle(&self, bundle: &Bundle, column: &Column, meta: &mut Meta) -> String {
-        let (layout, limits, repertoire) =
-            (&self.table.layout, self.site.dialect().limits().json, column.sql_type.repertoire);
-        let limits = JsonLimits { depth: limits.depth - 1, ..limits };
+        let (layout, limits) = (&self.table.layout, self.site.dialect().limits());
+        if !layout.raw && bundle.fields.is_empty() && self.spill_from == usize::MAX && self.extras.is_empty() {
+            return String::new();
+        }
         let spilled = layout
             .slots
             .iter()
             .skip(self.spill_from)
             .filter(|slot| self.may_move(slot) && !self.dropped.contains(&slot.field));
         let everything = 0..if layout.raw { self.values.len() } else { 0 };
-        let mut text = String::from("{");
+        let mut text = String::with_capacity(self.extras.bytes() + 2) + "{";
+        let mut append = |name: &str, value: &str| append_member(&mut text, name, value, column, limits);
         for field in everything.chain(spilled.map(|slot| slot.field)).chain(bundle.fields.iter().copied()) {
             let Some(value) = self.values[field].filter(|&value| value != "null") else { continue };
-            let mut name = self.name(field);
-            let fitted = if self.dropped.contains(&field) {
-                Err(Loss::RowTooLarge)
-            } else {
-                fit_json(value, limits, self.site.dialect().limits().text_bytes, repertoire).ok_or(Loss::TooLarge)
-            };
-            match fitted {
-                Ok((fitted, loss)) => {
-                    if let Some(loss) = loss.or(repertoire.restrict(&mut name).then_some(Loss::Altered)) {
-                        meta.note(&name, loss, value);
-                    }
-                    text.reserve(name.len() + fitted.len() + 8);
-                    text.extend([if text.len() > 1 { "," } else { "" }, &json::quote(&name), ":", &fitted]);
-                }
-                Err(loss) => meta.note(&name, loss, value),
+            let name = self.name(field);
+            let loss = if self.dropped.contains(&field) { Some(Loss::RowTooLarge) } else { append(name, value) };
+            if let Some(loss) = loss {
+                meta.note(name, loss, value);
             }
         }
-        text + "}"
+        self.extras.write(&column.name, meta, append);
+        if text == "{" && !layout.raw { String::new() } else { text + "}" }
     }
+}
+
+/// Adds to an open JSON object, and says what the member lost.
+fn append_member(object: &mut String, name: &str, value: &str, column: &Column, limits: &Limits) -> Option<Loss> {
+    let (nested, repertoire) = (JsonLimits { depth: limits.json.depth - 1, ..limits.json }, column.sql_type.repertoire);
+    let mut name = name.into();
+    let is_renamed = repertoire.restrict(&mut name);
+    let fitted = fit_json(value, nested, limits.text_bytes, repertoire);
+    let Some((fitted, loss)) = fitted.filter(|_| name.len() <= nested.name_bytes.min(limits.text_bytes)) else {
+        return Some(Loss::TooLarge);
+    };
+    let members = [if object.len() > 1 { "," } else { "" }, &json::quote(&name), ":", &fitted];
+    object.reserve(members.iter().map(|part| part.len()).sum::<usize>() + "}".len());
+    object.extend(members);
+    loss.or(is_renamed.then_some(Loss::Altered))
 }
 
 /// A soft delete whose time cannot be read must still show as a delete.

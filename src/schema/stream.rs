@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::field_type::{self, FieldType};
 use super::kind::Kind;
-use crate::config::Settings;
+use crate::config::{Settings, UndeclaredFields};
 use crate::error::config_error;
 use crate::protocol::StreamId;
 use crate::protocol::catalog::{Catalog, ConfiguredStream, SyncMode};
@@ -23,6 +23,8 @@ pub struct StreamSpec {
     pub fields: IndexMap<String, FieldType, foldhash::fast::RandomState>,
     /// Each field's name as JSON text.
     pub field_literals: Vec<Box<str>>,
+    /// Whether a record's other fields are stored, as JSON.
+    pub keeps_undeclared: bool,
     pub dedup: Option<Dedup>,
     pub replaces: Replaces,
     pub generation: i64,
@@ -99,6 +101,10 @@ impl StreamSpec {
         Ok(Self {
             id: configured.stream.id(),
             field_literals: fields.keys().map(|name| json::quote(name).into()).collect(),
+            keeps_undeclared: match settings.undeclared_fields {
+                UndeclaredFields::Auto => fields.is_empty() || allows_other_properties(&schema),
+                choice => choice == UndeclaredFields::Keep,
+            },
             fields,
             dedup: deduplicates.then(|| dedup(configured, &schema)).transpose()?,
             replaces,
@@ -135,6 +141,14 @@ fn properties(schema: &Value) -> anyhow::Result<impl Iterator<Item = (&String, &
         return Err(config_error("its json_schema must describe an object, with the fields under \"properties\""));
     }
     Ok(field_type::object_schemas(schema).into_iter().filter_map(|schema| schema["properties"].as_object()).flatten())
+}
+
+/// In so many words: JSON Schema allows them by default, but most sources do not mean it.
+fn allows_other_properties(schema: &Value) -> bool {
+    field_type::object_schemas(schema).into_iter().any(|schema| {
+        matches!(schema["additionalProperties"], Value::Bool(true) | Value::Object(_))
+            || schema["patternProperties"].as_object().is_some_and(|patterns| !patterns.is_empty())
+    })
 }
 
 fn dedup(configured: &ConfiguredStream, schema: &Value) -> anyhow::Result<Dedup> {

@@ -88,8 +88,8 @@ impl<'a> Designer<'a> {
         let largest_row: usize = columns.iter().map(|column| dialect.inline_bytes(column.kind(), LONG_VALUE)).sum();
         let takes_spill = largest_row > dialect.limits().inline_row_bytes;
         let had_overflow = self.stored(&OwnColumn::Overflow.column(dialect, false).name).next().is_some();
-        let bundle =
-            (takes_spill || had_overflow || !overflow.is_empty()).then_some(Bundle { fields: overflow, takes_spill });
+        let needs_overflow = takes_spill || self.spec.keeps_undeclared || !overflow.is_empty();
+        let bundle = (needs_overflow || had_overflow).then_some(Bundle { fields: overflow, takes_spill });
         for own in bundle.iter().map(|_| OwnColumn::Overflow).chain(OwnColumn::METADATA) {
             columns.push(self.own(own)?);
         }
