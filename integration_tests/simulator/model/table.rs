@@ -67,7 +67,10 @@ impl Table {
             tables.push(Self { rows, has_unique_keys: load.dedups, ..Self::default() });
         }
         if !(load.got_complete_status && load.exited_0) {
-            tables.push(Self { staged: [&self.staged[..], &load.rows].concat(), ..self.clone() });
+            let mut table = self.clone();
+            remove_earlier_attempts(&mut table.staged, load);
+            table.staged.extend(&load.rows);
+            tables.push(table);
         }
         tables
     }
@@ -75,7 +78,8 @@ impl Table {
     fn after_append(&self, load: &Load) -> Vec<Self> {
         let mut table = Self { has_unique_keys: load.dedups, last_sync_appended: true, ..self.clone() };
         table.pending.append(&mut table.staged);
-        table.remove_earlier_attempts(load);
+        remove_earlier_attempts(&mut table.rows, load);
+        remove_earlier_attempts(&mut table.pending, load);
         // Rows that are taken over may be merged apart from the new ones, so a resent update can undo their delete
         // until the source has resent that too.
         let is_settled = !load.dedups || load.source_succeeded || table.pending.is_empty();
@@ -91,16 +95,6 @@ impl Table {
         }
         // It may have been killed before it reached the database.
         vec![Self { last_sync_appended: self.last_sync_appended, ..table.clone() }, table]
-    }
-
-    fn remove_earlier_attempts(&mut self, load: &Load) {
-        let Some((job, generation)) = load.restarts else { return };
-        let is_stale = |row: &Row| row.job == job && row.generation < generation;
-        let has_started = load.rows.iter().any(|row| row.certain) || (load.exited_0 && load.source_succeeded);
-        for rows in [&mut self.rows, &mut self.pending] {
-            rows.retain(|row| !(has_started && is_stale(row)));
-            rows.iter_mut().filter(|row| is_stale(row)).for_each(|row| row.certain = false);
-        }
     }
 
     /// `found` holds the serial of each row in the database, sorted.
@@ -129,6 +123,16 @@ impl Table {
         let rows = || self.rows.iter().chain(&self.pending).chain(&self.staged);
         distinct_keys(rows()) && !rows().any(|row| row.deleted)
     }
+}
+
+/// A retry that starts a full-refresh append over removes them first. One that failed early may not have got that far.
+fn remove_earlier_attempts(rows: &mut Vec<Row>, load: &Load) {
+    let Some((job, generation)) = load.restarts else { return };
+    let is_stale = |row: &Row| row.job == job && row.generation < generation;
+    if load.rows.iter().any(|row| row.certain) || (load.exited_0 && load.source_succeeded) {
+        rows.retain(|row| !is_stale(row));
+    }
+    rows.iter_mut().filter(|row| is_stale(row)).for_each(|row| row.certain = false);
 }
 
 fn all_certain(rows: &[Row]) -> Vec<Row> {
