@@ -3,6 +3,7 @@
 use crate::support::*;
 
 every_dialect!(only [sqlite]: a_lock_that_is_never_freed_fails_the_check_and_the_sync, a_commit_waits_for_a_reader_outside_wal_mode);
+every_dialect!(only [sqlite]: a_locked_empty_file_is_waited_for_only_as_long_as_any_other);
 
 fn a_lock_that_is_never_freed_fails_the_check_and_the_sync(db: &Db) {
     let users = users();
@@ -32,5 +33,21 @@ fn a_commit_waits_for_a_reader_outside_wal_mode(db: &Db) {
     drop(reader);
 
     assert_eq!(running.close().succeeded().checkpoints(), [0, 1]);
+    assert_eq!(db.ids(&users), [1]);
+}
+
+fn a_locked_empty_file_is_waited_for_only_as_long_as_any_other(db: &Db) {
+    let (users, mut holder) = (users(), db.connect());
+    holder.execute("BEGIN IMMEDIATE");
+    let impatient = db.sync(&[&users]).without_retries();
+    let (check, write) = (Connector::check(&impatient.config).start(), impatient.start());
+    let mut patient = db.sync(&[&users]).start();
+    patient.send(records(&users, [1]));
+    check.close().check_failed().mentions(&["locked", "another program"]);
+    write.close().failed("transient_error").mentions(&["locked"]);
+
+    patient.wait_for_log("locked");
+    drop(holder);
+    patient.close().succeeded();
     assert_eq!(db.ids(&users), [1]);
 }

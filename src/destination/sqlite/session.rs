@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;
@@ -37,11 +37,14 @@ impl SqliteSession {
     fn open(path: &Path) -> DbResult<Connection> {
         let connection = Connection::open(path)?;
         connection.busy_timeout(LOCK_PATIENCE)?;
+        let deadline = Instant::now() + LOCK_PATIENCE;
         // In WAL mode readers and the writer do not block each other. An existing file keeps its owner's choice.
         while connection.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
             match connection.execute_batch("PRAGMA journal_mode = WAL").map_err(DbError::from) {
                 // Changing the mode does not wait for a second process that is creating the same file.
-                Err(error) if error.message.contains("locked") => std::thread::sleep(Duration::from_millis(10)),
+                Err(error) if error.class == Class::Transient && Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(10))
+                }
                 result => {
                     result?;
                     break;
