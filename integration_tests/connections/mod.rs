@@ -1,6 +1,7 @@
-//! TLS, SSH tunnels and poolers.
+//! TLS, SSH tunnels, poolers and failovers.
 
 mod certificates;
+mod host_keys;
 mod pooler;
 mod tls;
 mod tunnel;

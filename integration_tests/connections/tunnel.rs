@@ -1,7 +1,6 @@
 //! Through OpenSSH's sshd, as `start_sshd` in `scripts/lib/gateways.sh` sets it up.
 
 use std::net::TcpListener;
-use std::process::Command;
 
 use super::certificates::Authority;
 use crate::support::proxy::{Fault, Proxy};
@@ -14,15 +13,14 @@ every_dialect!(only [postgres, mysql]:
 every_dialect!(only [postgres]:
     each_kind_of_key_and_a_password_open_the_tunnel,
     keepalives_are_answered_while_idle_and_while_the_database_reads_nothing,
-    a_pinned_host_key_is_enforced,
     each_refusal_is_named_with_its_mend,
 );
 
-fn key_file(name: &str) -> String {
+pub fn key_file(name: &str) -> String {
     std::fs::read_to_string(format!("{}/{name}", required_env("TEST_SSH_KEYS"))).unwrap()
 }
 
-fn by_password() -> Value {
+pub fn by_password() -> Value {
     let url = required_env("TEST_SSH_URL");
     let [user, password, host, port] = url["ssh://".len()..].split([':', '@']).collect::<Vec<_>>()[..] else {
         panic!("TEST_SSH_URL must be ssh://USER:PASSWORD@HOST:PORT")
@@ -33,6 +31,7 @@ fn by_password() -> Value {
         "tunnel_port": port.parse::<u16>().unwrap(),
         "tunnel_user": user,
         "tunnel_user_password": password,
+        "tunnel_host_key": key_file("host_ed25519.pub"),
     })
 }
 
@@ -42,7 +41,7 @@ fn by_key(name: &str) -> Value {
     changed(tunnel, "ssh_key", key_file(name))
 }
 
-fn changed(mut tunnel: Value, key: &str, value: impl Into<Value>) -> Value {
+pub fn changed(mut tunnel: Value, key: &str, value: impl Into<Value>) -> Value {
     tunnel[key] = value.into();
     tunnel
 }
@@ -54,7 +53,7 @@ fn proxied(tunnel: Value) -> (Value, Proxy) {
 }
 
 fn check(db: &Db, tunnel: Value) -> Outcome {
-    let outcome = Connector::check(&db.sync(&[]).with("tunnel_method", tunnel).config).run();
+    let outcome = Connector::check(&db.sync(&[]).with("tunnel_method", tunnel).without_retries().config).run();
     outcome.never_printed(by_password()["tunnel_user_password"].as_str().unwrap()).never_printed("PRIVATE KEY");
     outcome
 }
@@ -124,30 +123,6 @@ fn keepalives_are_answered_while_idle_and_while_the_database_reads_nothing(db: &
     assert_eq!(db.ids(&users), [1, 2]);
 }
 
-fn fingerprint(key: &str) -> String {
-    let listing =
-        Command::new("ssh-keygen").arg("-lf").arg(format!("{}/{key}.pub", required_env("TEST_SSH_KEYS"))).output();
-    String::from_utf8(listing.unwrap().stdout).unwrap().split(' ').nth(1).unwrap().to_owned()
-}
-
-fn a_pinned_host_key_is_enforced(db: &Db) {
-    let pinned = |pin: String| check(db, changed(by_password(), "tunnel_host_key", pin));
-    let shown = fingerprint("host_ed25519");
-    let unpinned = check(db, by_password());
-    assert!(unpinned.check_succeeded().lines.iter().any(|line| line.contains(&shown)), "{unpinned:?}");
-
-    pinned(shown.clone()).check_succeeded().never_printed("not verified");
-    // Not the kind of key that the server would choose.
-    pinned(format!("# a comment\n[127.0.0.1]:22 {}", key_file("host_rsa.pub"))).check_succeeded();
-    pinned(key_file("unknown.pub") + &key_file("host_ed25519.pub")).check_succeeded();
-    for wrong in [key_file("unknown.pub"), fingerprint("unknown")] {
-        assert_eq!(pinned(wrong).check_failed().mentions(&[&shown, "tunnel_host_key"]).failure_type, "config_error");
-    }
-    for unreadable in ["yes", "# only a comment"] {
-        pinned(unreadable.into()).check_failed().mentions(&["tunnel_host_key must hold"]);
-    }
-}
-
 fn each_refusal_is_named_with_its_mend(db: &Db) {
     let refusals = [
         (by_key("unknown"), "tunnel_user and ssh_key"),
@@ -166,6 +141,6 @@ fn each_refusal_is_named_with_its_mend(db: &Db) {
     assert_eq!(failure.mentions(&[&format!("SSH server 127.0.0.1:{}", proxy.port)]).failure_type, "transient_error");
 
     let closed_port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let config = db.sync(&[]).with("tunnel_method", by_password()).with("port", closed_port).config;
+    let config = db.sync(&[]).with("tunnel_method", by_password()).with("port", closed_port).without_retries().config;
     Connector::check(&config).run().check_failed().mentions(&["SSH server cannot reach the database"]);
 }

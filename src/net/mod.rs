@@ -1,6 +1,8 @@
 //! Ways to reach a server.
 
+mod host_keys;
 pub mod http;
+mod known_hosts;
 pub mod route;
 pub mod ssh;
 pub mod tls;

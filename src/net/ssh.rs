@@ -1,17 +1,16 @@
 //! Logs in to the SSH server that Airbyte's `tunnel_method` names.
 
 use std::fmt;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Duration;
 
 use russh::MethodKind;
 use russh::client::{self, AuthResult, KeyboardInteractiveAuthResponse};
-use russh::keys::ssh_key::Fingerprint;
-use russh::keys::{Algorithm, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
+use russh::keys::{PrivateKey, PrivateKeyWithHashAlg};
 use serde::Deserialize;
 
+use super::host_keys::HostKeys;
 use crate::error::config_error;
-use crate::protocol::output;
 
 /// Short enough for any firewall's idle limit.
 const LONGEST_KEEPALIVE: Duration = Duration::from_secs(15);
@@ -90,7 +89,7 @@ impl Bastion {
                 (login, Credential::Password(tunnel_user_password))
             }
         };
-        let host_keys = HostKeys::read(&login.tunnel_host_key)?;
+        let host_keys = HostKeys::read(&login.tunnel_host_key, login.tunnel_host.trim(), login.tunnel_port)?;
         let mut settings = client::Config::default();
         settings.keepalive_interval = Some((stall_timeout / 4).min(LONGEST_KEEPALIVE));
         // The writers' watchdog decides when silence has lasted too long. This only clears a dead session away.
@@ -163,52 +162,5 @@ async fn offer_password(session: &mut SshSession, user: &str, password: &str) ->
                 session.authenticate_keyboard_interactive_respond(vec![password.to_owned(); prompts.len()]).await?
             }
         };
-    }
-}
-
-/// The keys that the server may have. With none, any is accepted, as by Airbyte's connectors.
-#[derive(Clone)]
-pub struct HostKeys(Vec<(Fingerprint, Option<Algorithm>)>);
-
-impl HostKeys {
-    /// Each line holds a fingerprint or a public key, so the output of `ssh-keygen -l` and `ssh-keyscan` will do.
-    fn read(text: &str) -> anyhow::Result<Self> {
-        let pin = |word: &str| match russh::keys::parse_public_key_base64(word) {
-            Ok(key) => Some((fingerprint(&key), Some(key.algorithm()))),
-            Err(_) => Some((word.parse().ok().filter(|found: &Fingerprint| found.is_sha256())?, None)),
-        };
-        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let pins: Option<Vec<_>> = lines.map(|line| line.split_whitespace().find_map(pin)).collect();
-        pins.filter(|pins| !pins.is_empty() || text.trim().is_empty()).map(Self).ok_or_else(|| {
-            config_error("tunnel_method.tunnel_host_key must hold a public key or a SHA256: fingerprint on each line")
-        })
-    }
-
-    fn has_kind(&self, wanted: &Algorithm) -> bool {
-        let mut kinds = self.0.iter().filter_map(|(_, kind)| kind.as_ref());
-        kinds.any(|kind| kind == wanted || matches!((kind, wanted), (Algorithm::Rsa { .. }, Algorithm::Rsa { .. })))
-    }
-}
-
-fn fingerprint(key: &PublicKey) -> Fingerprint {
-    key.fingerprint(HashAlg::Sha256)
-}
-
-impl client::Handler for HostKeys {
-    type Error = SshError;
-
-    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, SshError> {
-        static TOLD: Once = Once::new();
-        let shown = fingerprint(&shown.public_key());
-        if self.0.is_empty() {
-            TOLD.call_once(|| {
-                output::info(format!("The SSH server's key, {shown}, is not verified. Set tunnel_host_key to pin it"));
-            });
-        } else if !self.0.iter().any(|(pinned, _)| *pinned == shown) {
-            return Err(SshError::Refused(format!(
-                "its host key, {shown}, is not in tunnel_host_key. Change that only if you know that the key is right"
-            )));
-        }
-        Ok(true)
     }
 }
