@@ -23,7 +23,8 @@ fn a_login_that_the_pooler_refuses_is_not_retried(db: &Db) {
 /// The pooler passes on the server's refusal once. After that it may say only that its own logins fail.
 fn a_missing_database_is_suspected(db: &Db) {
     let known_to_the_pooler = db.query("SELECT session_user").concat().remove(0);
-    let config = db.sync(&[]).with("username", known_to_the_pooler).with("database", db.schema()).config;
+    let config =
+        db.sync(&[]).with("username", known_to_the_pooler).with("database", db.schema()).without_retries().config;
     for _ in 0..2 {
         Connector::check(&config).run().check_failed().mentions(&["database"]);
     }

@@ -14,7 +14,7 @@ every_dialect!(only [doris_stand_in]:
 );
 
 fn check_fails(db: &Db, change: Value, words: &[&str]) {
-    let mut config = db.config();
+    let mut config = db.sync(&[]).without_retries().config;
     config.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
     Connector::check(&config).run().check_failed().mentions(words);
     assert_eq!(db.tables(), [""; 0]);

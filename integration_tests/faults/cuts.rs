@@ -104,7 +104,7 @@ fn a_commit_that_cannot_be_settled_earns_no_state(db: &Db) {
 
 /// A handshake that breaks off must not be taken for a refused certificate or password, which is never retried.
 fn a_cut_during_an_encrypted_login_is_transient(db: &Db) {
-    let mut config = db.sync(&[]).with("ssl", true).config;
+    let mut config = db.sync(&[]).with("ssl", true).without_retries().config;
     let proxy = Proxy::before(&mut config);
     let requests = [0, 4, 50, 200, 350, 450].map(Fault::CutRequestAfter);
     for fault in requests.into_iter().chain([1, 40, 200, 600, 1000].map(Fault::CutReplyAfter)) {

@@ -74,7 +74,8 @@ fn a_connection_that_falls_silent_is_replaced(db: &Db) {
 fn a_server_that_never_greets_fails_the_check(db: &Db) {
     let (write, proxy) = through_proxy(db, &[]);
     proxy.stop_answering();
-    let failure = Connector::check(&write.with("stall_timeout_seconds", 1).config).run().check_failed();
+    let failure =
+        Connector::check(&write.with("stall_timeout_seconds", 1).without_retries().config).run().check_failed();
     assert_eq!(failure.mentions(&["no answer in 1 second", &proxy.port.to_string()]).failure_type, "transient_error");
 }
 

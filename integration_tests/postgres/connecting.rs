@@ -129,7 +129,8 @@ fn a_config_that_asks_for_tls_never_goes_on_without_it() {
 
 #[test]
 fn a_server_that_hangs_up_is_a_transient_failure_that_names_the_address() {
-    let (config, heard) = server_without_tls();
+    let (mut config, heard) = server_without_tls();
+    config["retry_seconds"] = 0.into();
     let failure = Connector::check(&config).run().check_failed();
     assert_eq!(failure.mentions(&[&format!("127.0.0.1:{}", config["port"])]).failure_type, "transient_error");
     assert!(String::from_utf8_lossy(&heard.recv().unwrap()).contains("loader"));

@@ -1,5 +1,6 @@
 //! Writes one record to a scratch table the way a sync would, and reads it back.
 
+use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -18,6 +19,9 @@ use crate::record::{RowWriter, Undeclared};
 use crate::schema::stream;
 use crate::table::Table;
 
+/// Long enough for a serverless database to wake, or for a failover.
+const RETRY_SECONDS: f64 = 30.0;
+
 /// The platform takes any other exit code for a crash, and would hide the cause.
 pub fn run(dialect: Option<&str>, config: &Path) -> ExitCode {
     let failure = check(dialect, config).inspect_err(failure::report).err();
@@ -27,8 +31,9 @@ pub fn run(dialect: Option<&str>, config: &Path) -> ExitCode {
 
 fn check(dialect: Option<&str>, config: &Path) -> anyhow::Result<()> {
     let mut setup = Setup::read(dialect, config)?;
-    // Someone is waiting for the answer.
-    setup.settings.retry_seconds = 0.0;
+    // A person can try again, and would rather hear of a mistyped host at once. The platform fails the job instead.
+    let is_watched = std::io::stderr().is_terminal() || std::io::stdout().is_terminal();
+    setup.settings.retry_seconds = if is_watched { 0.0 } else { setup.settings.retry_seconds.min(RETRY_SECONDS) };
     let name = format!("_airbyte_connection_test_{:016x}", uuid::Uuid::new_v4().as_u64_pair().1);
     let stream = json!({"name": name, "json_schema": {"type": "object", "properties": {"id": {"type": "integer"}}}});
     let catalog = json!({"streams": [{"stream": stream, "destination_sync_mode": "append"}]}).to_string();

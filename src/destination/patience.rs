@@ -44,7 +44,7 @@ impl Patience {
                 deadline.get_or_insert_with(|| Instant::now() + self.0).saturating_duration_since(Instant::now());
             if left.is_zero() {
                 if let Some(cause) = fault.cause_mut().filter(|_| !self.0.is_zero()) {
-                    cause.message += &format!(" (retried for retry_seconds, {} s)", self.0.as_secs_f64());
+                    cause.message += &format!(" (retried for {} s, within retry_seconds)", self.0.as_secs_f64());
                 }
                 return Err(fault.reclassified(Class::Transient, Class::Exhausted));
             }
