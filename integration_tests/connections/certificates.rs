@@ -44,6 +44,16 @@ impl Authority {
         std::fs::read_to_string(self.0.join("ca.crt")).unwrap()
     }
 
+    /// Replaces the server's certificate by one without extensions.
+    pub fn reissue_as_version_1(&self) {
+        // From OpenSSL 3.2 on, that takes an option.
+        let help = Command::new("openssl").args(["req", "-help"]).output().unwrap();
+        let has_option = String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).contains("-x509v1");
+        let command = if has_option { "req -x509v1 -config /dev/null" } else { "x509 -req" };
+        openssl(&self.0, &format!("{command} -in server.csr -CA ca.crt -CAkey ca.key -set_serial 2 -out server.crt"));
+        assert!(openssl(&self.0, "x509 -in server.crt -noout -text").contains("Version: 1"));
+    }
+
     pub fn issue(&self) -> Identity {
         let directory = tempfile::tempdir().unwrap();
         let run = |arguments: &str| openssl(directory.path(), arguments);

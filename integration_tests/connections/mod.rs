@@ -2,7 +2,11 @@
 
 mod certificates;
 mod check_retries;
+mod error_classes;
+mod failover;
 mod host_keys;
+mod mysql_clusters;
+mod mysql_proxy;
 mod pooler;
 mod tls;
 mod tunnel;

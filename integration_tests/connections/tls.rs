@@ -8,20 +8,53 @@ use crate::support::*;
 every_dialect!(only [postgres, mysql, mariadb]:
     statements_are_readable_on_the_wire_only_in_the_modes_that_allow_it,
     only_the_configured_authority_is_trusted,
+    a_mode_that_ssl_overrides_draws_a_warning,
 );
+every_dialect!(only [pgbouncer, doris_stand_in]: a_name_for_a_private_address_needs_no_tls);
 every_dialect!(only [mysql, mariadb]: mysql_gets_the_client_certificate_in_every_mode);
 
 fn statements_are_readable_on_the_wire_only_in_the_modes_that_allow_it(db: &Db) {
-    let is_readable = |ssl: bool, mode: &str| {
+    let is_readable = |ssl: Option<bool>, mode: &str| {
         let mut config = db.sync(&[]).with("ssl", ssl).with("ssl_mode", json!({"mode": mode})).config;
         let proxy = Proxy::before(&mut config);
         proxy.plan([Fault::at("CREATE TABLE", Fate::Held(Duration::ZERO))]);
         Connector::check(&config).run().check_succeeded();
         !proxy.struck().is_empty()
     };
-    let modes = ["disable", "allow", "prefer", "require"];
-    assert_eq!(modes.map(|mode| is_readable(false, mode)), [true, true, false, false]);
-    assert!(!is_readable(true, "disable"));
+    assert!(is_readable(None, "disable"));
+    let modes = ["disable", "allow", "prefer", "auto", "require"];
+    assert_eq!(modes.map(|mode| is_readable(Some(false), mode)), [true, true, false, false, false]);
+    assert!(!is_readable(Some(true), "disable"));
+}
+
+fn a_mode_that_ssl_overrides_draws_a_warning(db: &Db) {
+    let config = db.sync(&[]).with("ssl", true).with("ssl_mode", json!({"mode": "disable"})).config;
+    Connector::check(&config).run().check_succeeded().warned(&["ssl is true", "disable"]);
+}
+
+/// Airbyte's form starts with each default, and with the first option.
+#[test]
+fn an_untouched_form_gives_no_leave_to_go_unencrypted() {
+    let form = |dialect| Connector::spec(dialect)["connectionSpecification"]["properties"].take();
+    for dialect in ["postgres", "mysql", "redshift"] {
+        assert_eq!(form(dialect)["ssl_mode"]["oneOf"][0]["properties"]["mode"]["const"], "auto");
+    }
+    assert_eq!(["mysql", "doris"].map(|dialect| form(dialect)["ssl"].get("default").is_some()), [false; 2]);
+}
+
+/// These servers offer no TLS.
+fn a_name_for_a_private_address_needs_no_tls(db: &Db) {
+    Connector::check(&db.sync(&[]).with("host", "localhost").config).run().check_succeeded();
+}
+
+#[test]
+#[ignore = "starts a Postgres server"]
+fn a_version_1_certificate_is_named_with_its_fix() {
+    let mut server = OwnPostgres::start();
+    Authority(server.directory.clone()).reissue_as_version_1();
+    server.restart("fast");
+    let failure = Connector::check(&Db::new(server.database()).config()).run().check_failed();
+    assert_eq!(failure.mentions(&["X.509 version 1", "subjectAltName"]).failure_type, "config_error");
 }
 
 fn only_the_configured_authority_is_trusted(db: &Db) {

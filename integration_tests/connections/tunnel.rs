@@ -15,6 +15,7 @@ every_dialect!(only [postgres]:
     keepalives_are_answered_while_idle_and_while_the_database_reads_nothing,
     each_refusal_is_named_with_its_mend,
 );
+every_dialect!(only [pgbouncer]: the_hop_behind_the_tunnel_needs_tls_unless_it_is_known_to_be_private);
 
 pub fn key_file(name: &str) -> String {
     std::fs::read_to_string(format!("{}/{name}", required_env("TEST_SSH_KEYS"))).unwrap()
@@ -121,6 +122,17 @@ fn keepalives_are_answered_while_idle_and_while_the_database_reads_nothing(db: &
     running.close().succeeded();
     assert_eq!((ssh.connections(), database.connections(), database.struck().len()), (1, 1, 1));
     assert_eq!(db.ids(&users), [1, 2]);
+}
+
+/// The pooler offers no TLS. Only the SSH server knows where a name leads.
+fn the_hop_behind_the_tunnel_needs_tls_unless_it_is_known_to_be_private(db: &Db) {
+    let to = |host: &str| db.sync(&[]).with("tunnel_method", by_password()).with("host", host);
+    for private in ["127.0.0.1", "localhost"] {
+        Connector::check(&to(private).config).run().check_succeeded();
+    }
+    let failure = Connector::check(&to("127.1").config).run().check_failed();
+    assert_eq!(failure.mentions(&["offers no TLS", "ssl_mode"]).failure_type, "config_error");
+    Connector::check(&to("127.1").with("ssl_mode", json!({"mode": "prefer"})).config).run().check_succeeded();
 }
 
 fn each_refusal_is_named_with_its_mend(db: &Db) {

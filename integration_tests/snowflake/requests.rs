@@ -176,6 +176,7 @@ fn a_refusal_names_the_grant_or_setting_and_no_value() {
     for (statement, code, state, message, mend) in [
         ("CREATE SCHEMA", "003001", "42501", "Insufficient privileges to operate on database", "GRANT CREATE SCHEMA"),
         ("CREATE TABLE", "003001", "42501", "Insufficient privileges to operate on schema", "CREATE TABLE ON SCHEMA"),
+        ("INSERT", "003001", "42501", "Insufficient privileges to operate on table 'Notes on database'", "OWNERSHIP"),
         ("INSERT", "000606", "57P03", "No active warehouse selected", "GRANT USAGE ON WAREHOUSE"),
         ("INSERT", "000630", "57014", "Statement reached its timeout", "STATEMENT_TIMEOUT_IN_SECONDS"),
         ("INSERT", "100078", "22000", "String 'quince' is too long", "100078"),

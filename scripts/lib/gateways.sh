@@ -84,7 +84,8 @@ StrictModes no
 KbdInteractiveAuthentication no
 AllowTcpForwarding local
 AllowStreamLocalForwarding no
-PermitOpen 127.0.0.1:* localhost:*
+# 127.1 is loopback too, but the connector takes it for a name.
+PermitOpen 127.0.0.1:* localhost:* 127.1:*
 MaxSessions 0
 MaxStartups 100
 # Drops a client that leaves keepalives unanswered for three seconds.

@@ -1,4 +1,7 @@
 use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::error::FailureType;
 
@@ -11,6 +14,8 @@ pub enum Class {
     Transient,
     /// A passing fault that must not be retried here: its time is up, or the outcome of a write is unknown.
     Exhausted,
+    /// A wrong host, or a failover. The connection turns it into `Config` or `Transient`.
+    ReadOnly,
     /// The database refused the data, and would take other rows.
     Rejected,
     /// Expected of a staging table, which another process may take over at any time.
@@ -39,7 +44,7 @@ impl DbError {
 
     pub fn failure_type(&self) -> FailureType {
         match self.class {
-            Class::Config | Class::Rejected => FailureType::Config,
+            Class::Config | Class::ReadOnly | Class::Rejected => FailureType::Config,
             Class::Transient | Class::Exhausted => FailureType::Transient,
             Class::MissingTable | Class::Internal => FailureType::System,
         }
@@ -48,6 +53,29 @@ impl DbError {
     /// For the quarantine table, where the row itself is kept too.
     pub fn in_full(&self) -> String {
         self.quotation.as_ref().map_or(self.message.clone(), |text| format!("{}: {text}", self.message))
+    }
+}
+
+/// A server's message, for telling faults apart where their codes do not. A table may be called anything, so names
+/// do not count: neither what is in quotes, nor a part of a word with an underscore.
+pub struct Words {
+    prose: String,
+    identifiers: Vec<String>,
+}
+
+impl Words {
+    pub fn of(message: &str) -> Self {
+        // An apostrophe within a word neither opens nor closes a quotation.
+        static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?s)\B(?:'.*?'|".*?"|`.*?`)\B"#).unwrap());
+        static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w*_\w*").unwrap());
+        let unquoted = QUOTED.replace_all(message, "?").to_lowercase();
+        let identifiers = IDENTIFIER.find_iter(&unquoted).map(|found| found.as_str().to_owned()).collect();
+        Self { prose: IDENTIFIER.replace_all(&unquoted, "?").into_owned(), identifiers }
+    }
+
+    /// Phrases are in lower case, with `?` in place of a name. One with an underscore must be a whole word.
+    pub fn include(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.prose.contains(phrase) || self.identifiers.iter().any(|word| word == phrase))
     }
 }
 
@@ -95,3 +123,20 @@ impl fmt::Display for DbError {
 }
 
 impl std::error::Error for DbError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_not_among_a_messages_words() {
+        for name in ["'timeout'", "\"a timeout\"", "`timeout`", "timeout_log", "'ann's timeout'", "'db'.'timeout'"] {
+            let words = Words::of(&format!("Can't find {name}, as it doesn't exist (NO_TABLE)"));
+            assert!(!words.include(&["timeout", "no_tab"]), "{name}");
+            assert!(
+                ["can't find ?", "doesn't exist", "no_table"].iter().all(|phrase| words.include(&[phrase])),
+                "{name}"
+            );
+        }
+    }
+}

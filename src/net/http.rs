@@ -2,12 +2,18 @@
 
 use std::fmt;
 use std::io::{self, Read};
+use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use ureq::http::{self, HeaderMap};
+use ureq::config::Config;
+use ureq::http::{self, HeaderMap, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Agent, Error, SendBody, Timeout};
+
+use super::{address, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a request with `Expect: 100-continue` waits for leave before it sends its body anyway.
@@ -49,6 +55,8 @@ pub enum Trouble {
     Interrupted,
     /// Trying again cannot help: a bad address, or a certificate that is not trusted.
     Unusable,
+    /// Nothing was sent, as it would have gone to a public address without TLS.
+    NotPrivate,
 }
 
 /// Never holds a URL or a header, either of which may carry a secret.
@@ -62,6 +70,19 @@ impl Http {
     /// A request fails once the server has been silent for `silence`. With `tls`, only HTTPS is spoken, through the
     /// proxy that the environment names, if any.
     pub fn new(tls: bool, silence: Duration) -> Self {
+        Self(Self::config(tls, silence).new_agent())
+    }
+
+    /// Speaks plain HTTP, and only to loopback and private addresses.
+    pub fn private(silence: Duration) -> Self {
+        Self::only_to(address::is_private, silence)
+    }
+
+    fn only_to(is_allowed: fn(IpAddr) -> bool, silence: Duration) -> Self {
+        Self(Agent::with_parts(Self::config(false, silence), DefaultConnector::new(), FilteringResolver(is_allowed)))
+    }
+
+    fn config(tls: bool, silence: Duration) -> Config {
         let mut config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
@@ -77,7 +98,7 @@ impl Http {
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         config = config
             .tls_config(TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build());
-        Self(if tls { config } else { config.proxy(None) }.build().new_agent())
+        if tls { config } else { config.proxy(None) }.build()
     }
 
     /// Any status is a reply.
@@ -106,6 +127,30 @@ impl Reply {
     }
 }
 
+/// Judges the very addresses that are connected to, so a name cannot change its meaning in between.
+#[derive(Debug)]
+struct FilteringResolver(fn(IpAddr) -> bool);
+
+impl Resolver for FilteringResolver {
+    fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, Error> {
+        let found = DefaultResolver::default().resolve(uri, config, timeout)?;
+        let mut allowed = self.empty();
+        found.iter().filter(|address| self.0(address.ip())).for_each(|address| allowed.push(*address));
+        if allowed.is_empty() { Err(Error::Other(Box::new(NoPrivateAddress))) } else { Ok(allowed) }
+    }
+}
+
+#[derive(Debug)]
+struct NoPrivateAddress;
+
+impl fmt::Display for NoPrivateAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the address is public, and plain HTTP would expose the password and the rows")
+    }
+}
+
+impl std::error::Error for NoPrivateAddress {}
+
 struct Joined<'a> {
     current: &'a [u8],
     rest: &'a [&'a [u8]],
@@ -127,10 +172,11 @@ impl From<Error> for HttpError {
         use Trouble::*;
         let (trouble, message) = match &error {
             Error::Http(_) | Error::BadUri(_) => (Unusable, "the address or a header is not valid".to_owned()),
+            Error::Other(cause) if cause.is::<NoPrivateAddress>() => (NotPrivate, cause.to_string()),
             Error::RequireHttpsOnly(_) => (Unusable, "the address is not an HTTPS one".to_owned()),
-            Error::Rustls(_) | Error::Tls(_) | Error::BodyExceedsLimit(_) => (Unusable, error.to_string()),
+            Error::Rustls(_) | Error::Tls(_) | Error::BodyExceedsLimit(_) => (Unusable, tls::explain(&error)),
             Error::Io(cause) => match (cause.get_ref().and_then(|inner| inner.downcast_ref()), cause.kind()) {
-                (Some(rustls::Error::InvalidCertificate(_)), _) => (Unusable, cause.to_string()),
+                (Some(rustls::Error::InvalidCertificate(_)), _) => (Unusable, tls::explain(cause)),
                 (_, io::ErrorKind::ConnectionRefused) => (Unreachable, cause.to_string()),
                 _ => (Interrupted, cause.to_string()),
             },
@@ -176,6 +222,18 @@ mod tests {
             assert_eq!((reply.status, reply.header("location"), &reply.body[..]), (307, Some("/next"), &b"hi"[..]));
             server.join().unwrap()
         })
+    }
+
+    #[test]
+    fn makes_no_connection_to_an_address_that_the_rule_refuses() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let http = Http::only_to(|_| false, Duration::from_secs(1));
+        for host in ["127.0.0.1", "localhost"] {
+            let url = format!("http://{host}:{}/", listener.local_addr().unwrap().port());
+            assert_eq!(http.send("GET", &url, &[], Body::Empty).err().unwrap().trouble, Trouble::NotPrivate);
+        }
+        assert!(listener.accept().is_err());
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Ways to reach a server.
 
+mod address;
 mod host_keys;
 pub mod http;
 mod known_hosts;

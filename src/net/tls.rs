@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::config_error;
+use crate::protocol::output;
 
 /// From the weakest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord, Deserialize)]
@@ -14,6 +15,8 @@ pub enum Mode {
     Disable,
     Allow,
     Prefer,
+    /// `Prefer` at a private address, and `Require` at any other.
+    Auto,
     Require,
     VerifyCa,
     VerifyFull,
@@ -21,7 +24,7 @@ pub enum Mode {
 
 #[derive(Default, Deserialize)]
 pub struct SslMode {
-    pub mode: Option<Mode>,
+    mode: Option<Mode>,
     ca_certificate: Option<String>,
     client_certificate: Option<String>,
     client_key: Option<String>,
@@ -53,7 +56,27 @@ pub fn trust_only_the_configured_authority(config: &Value) {
     }
 }
 
+/// Adds the fix where rustls's own words do not suggest one.
+pub fn explain(cause: &dyn std::fmt::Display) -> String {
+    match cause.to_string() {
+        cause if cause.contains("UnsupportedCertVersion") => {
+            "a certificate is of X.509 version 1, which no TLS mode accepts. Issue it again as version 3, by adding an \
+             extension such as subjectAltName"
+                .to_owned()
+        }
+        cause => cause,
+    }
+}
+
 impl SslMode {
+    /// The stricter of this and the `ssl` key.
+    pub fn mode_with(&self, ssl: bool) -> Option<Mode> {
+        if ssl && self.mode == Some(Mode::Disable) {
+            output::warn("TLS is required, as ssl is true. Set it to false for the ssl_mode \"disable\" to hold");
+        }
+        self.mode.max(ssl.then_some(Mode::Require))
+    }
+
     pub fn authority(&self) -> anyhow::Result<Option<Vec<u8>>> {
         Ok(pem(&self.ca_certificate, "ca_certificate")?.map(String::into_bytes))
     }

@@ -3,7 +3,6 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::Value;
-use sqlx::mysql::MySqlSslMode;
 
 use super::dialect::DorisDialect;
 use super::stream_load::{StreamLoad, is_address};
@@ -14,6 +13,7 @@ use crate::destination::mysql::config::{self as mysql, Server};
 use crate::destination::patience::Patience;
 use crate::error::config_error;
 use crate::net::http::Http;
+use crate::net::tls::Mode;
 
 /// Doris ends a load at its timeout, and its reply must still find us listening.
 const REPLY_MARGIN: Duration = Duration::from_secs(60);
@@ -42,9 +42,15 @@ pub fn read(value: &Value, patience: Patience) -> anyhow::Result<Doris> {
     if value["tunnel_method"]["tunnel_method"].as_str().is_some_and(|method| method != "NO_TUNNEL") {
         return Err(config_error("Stream Load cannot go through an SSH tunnel. Remove tunnel_method"));
     }
-    let server = Server { product: "Doris", port: config.queryport, database: None, errors: errors::from_sql };
+    let server = Server {
+        product: "Doris",
+        port: config.queryport,
+        database: None,
+        default_tls: Mode::Auto,
+        errors: errors::from_sql,
+    };
     let connector = mysql::read(value, server)?;
-    let tls = !matches!(connector.options.get_ssl_mode(), MySqlSslMode::Disabled | MySqlSslMode::Preferred);
+    let tls = connector.tls >= Mode::Require;
     let frontend = match config.host.trim() {
         host if host.contains(':') => format!("[{host}]:{}", config.httpport),
         host => format!("{host}:{}", config.httpport),
@@ -52,8 +58,10 @@ pub fn read(value: &Value, patience: Patience) -> anyhow::Result<Doris> {
     if !config.backends.iter().all(|backend| is_address(backend)) {
         return Err(config_error("Each of \"backends\" must be a host and a port, such as be1.example.com:8040"));
     }
+    let silence = Duration::from_secs(config.load_timeout_seconds) + REPLY_MARGIN;
     let stream_load = StreamLoad {
-        http: Http::new(tls, Duration::from_secs(config.load_timeout_seconds) + REPLY_MARGIN),
+        // HTTPS has a port of its own, so unlike the query port it cannot be tried first.
+        http: if connector.tls == Mode::Auto { Http::private(silence) } else { Http::new(tls, silence) },
         scheme: if tls { "https" } else { "http" },
         frontend,
         backends: config.backends,

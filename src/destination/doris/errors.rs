@@ -4,12 +4,19 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::destination::error::{Class, DbError};
+use crate::destination::error::{Class, DbError, Words};
 
 /// A frontend's redirect holds the password, and so can its complaint about one. What follows may show a row, or is
 /// a stack trace.
 static PRIVATE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)(://)\S*@|(?i:first_error_msg|src line|, string: |\n).*").unwrap());
+
+/// Doris also puts names in brackets, as it does its error codes, or after an equals sign.
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    let labelled =
+        r"\b((?i:table|tbl|database|db|column|partition|index))(?i:_?name)?\s*(?:\[.*?\]|\(.*?\)|=\s*[^\s,]+)";
+    Regex::new(&format!(r"{labelled}|\[[\w.-]*[a-z][\w.-]*\]")).unwrap()
+});
 
 const MISSING: [&str; 4] = ["unknown table", "does not exist in database", "table not found", "table does not exist"];
 const MENDS: [(&[&str], &str); 5] = [
@@ -20,7 +27,7 @@ const MENDS: [(&[&str], &str); 5] = [
     (&["key column", "exceeds quota"], "Change the table; rows that are staged for it are kept"),
 ];
 /// Another process got there first, or the cluster is busy or short of a node.
-const PASSING: [&str; 15] = [
+const PASSING: [&str; 16] = [
     "already exists",
     "already used",
     "already been used",
@@ -36,6 +43,7 @@ const PASSING: [&str; 15] = [
     "backend",
     "master",
     "rpc",
+    "thrift_rpc_error",
 ];
 
 pub fn without_secrets(message: &str) -> String {
@@ -44,11 +52,13 @@ pub fn without_secrets(message: &str) -> String {
 
 fn classify(message: &str, otherwise: Class) -> DbError {
     let message = without_secrets(message);
-    let lower = message.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    let words = Words::of(&NAME.replace_all(&message, "$1 ?"));
+    let says = |phrases: &[&str]| words.include(phrases);
     match MENDS.iter().find(|(phrases, _)| says(phrases)) {
         _ if says(&MISSING) => DbError::new(Class::MissingTable, message),
-        _ if says(&["filtered data", "unqualified data", "data_quality"]) => DbError::new(Class::Rejected, message),
+        _ if says(&["filtered data", "unqualified data", "data_quality_error"]) => {
+            DbError::new(Class::Rejected, message)
+        }
         Some((_, mend)) => DbError::new(Class::Config, format!("{}. {mend}", message.trim_end_matches('.'))),
         None => DbError::new(if says(&PASSING) { Class::Transient } else { otherwise }, message),
     }
@@ -80,6 +90,23 @@ mod tests {
             ("mismatched input 'x'", Class::Internal),
         ] {
             assert_eq!(from_sql(1105, "HY000", message).class, class, "{message}");
+        }
+    }
+
+    #[test]
+    fn a_name_does_not_decide_the_class() {
+        for name in ["denied_claims", "master_data", "data_quality", "denied", "timeouts", "REPLICA", "backend"] {
+            for (message, class) in [
+                (format!("Table[{name}]'s state(SCHEMA_CHANGE) is not NORMAL"), Class::Transient),
+                (format!("Table '{name}' already exists"), Class::Transient),
+                (format!("Unknown column '{name}' in 'table list'"), Class::Internal),
+                (format!("Something new about table [{name}] in db({name}), tableName={name}"), Class::Internal),
+            ] {
+                assert_eq!(from_sql(1105, "HY000", &message).class, class, "{message}");
+            }
+        }
+        for passing in ["[MEM_LIMIT_EXCEEDED]no memory", "[TIMEOUT]", "org.apache.doris.rpc.RpcException: no route"] {
+            assert_eq!(from_sql(1105, "HY000", passing).class, Class::Transient, "{passing}");
         }
     }
 

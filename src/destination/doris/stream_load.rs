@@ -92,12 +92,16 @@ impl StreamLoad {
         self.http.send(method, &format!("{}://{address}{path}", self.scheme), &headers, body).map_err(|error| {
             let mend = match error.trouble {
                 Trouble::Interrupted => "",
+                Trouble::NotPrivate => ". Set ssl to true, or to false to send them unencrypted",
                 _ if address == self.frontend => ". Check host, httpport and ssl",
                 _ if self.scheme == "https" => ". Doris's own backends have no TLS: list proxies that do in backends",
                 _ if self.backends.is_empty() => ". If that address is private, list reachable ones in backends",
                 _ => ". Check backends",
             };
-            let class = if error.trouble == Trouble::Unusable { Class::Config } else { Class::Transient };
+            let class = match error.trouble {
+                Trouble::Unusable | Trouble::NotPrivate => Class::Config,
+                Trouble::Unreachable | Trouble::Interrupted => Class::Transient,
+            };
             DbError::new(class, format!("Stream Load at {address} failed: {error}{mend}"))
         })
     }
@@ -121,7 +125,8 @@ impl StreamLoad {
         let answer = answer(backend, &reply, "Status")?;
         let text = |key: &str| answer[key].as_str().unwrap_or_default();
         let (sent, loaded) = (rows.count(), answer["NumberLoadedRows"].as_u64().unwrap_or(0));
-        let is_refusal = answer["NumberFilteredRows"].as_u64() > Some(0) || text("Message").contains("DATA_QUALITY");
+        let is_refusal =
+            answer["NumberFilteredRows"].as_u64() > Some(0) || text("Message").contains("[DATA_QUALITY_ERROR]");
         match (text("Status"), text("ExistingJobStatus")) {
             // It is committed, so it must be neither sent again nor taken for a refusal.
             ("Success" | "Publish Timeout", _) if loaded != sent => Err(DbError::new(

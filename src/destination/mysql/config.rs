@@ -31,6 +31,8 @@ pub struct Server<'a> {
     pub port: u16,
     /// Selected on connecting, so it must exist.
     pub database: Option<&'a str>,
+    /// For a config that says nothing of TLS.
+    pub default_tls: Mode,
     pub errors: ServerErrors,
 }
 
@@ -59,7 +61,7 @@ pub fn read(whole: &Value, server: Server) -> anyhow::Result<Connector> {
     }
 
     // TLS can be asked for in three places. The strictest holds.
-    let mut mode = config.ssl_mode.mode.max((config.ssl == Some(true)).then_some(Mode::Require));
+    let mut mode = config.ssl_mode.mode_with(config.ssl == Some(true));
     jdbc::apply_params(&config.jdbc_url_params, |key, value| {
         let invalid = || config_error(format!("jdbc_url_params: the value of {key:?} is not valid"));
         let is_on = || match value.to_lowercase().as_str() {
@@ -87,10 +89,10 @@ pub fn read(whole: &Value, server: Server) -> anyhow::Result<Connector> {
         options = options.ssl_client_cert_from_pem(certificate).ssl_client_key_from_pem(key);
     }
 
-    let fallback = (mode == Some(Mode::Allow)).then(|| options.clone().ssl_mode(MySqlSslMode::Required));
-    let options = options.ssl_mode(match mode.unwrap_or(Mode::Prefer) {
+    let tls = mode.unwrap_or(if config.ssl == Some(false) { Mode::Prefer } else { server.default_tls });
+    let options = options.ssl_mode(match tls {
         Mode::Disable | Mode::Allow => MySqlSslMode::Disabled,
-        Mode::Prefer => MySqlSslMode::Preferred,
+        Mode::Prefer | Mode::Auto => MySqlSslMode::Preferred,
         Mode::Require => MySqlSslMode::Required,
         Mode::VerifyCa => MySqlSslMode::VerifyCa,
         Mode::VerifyFull => MySqlSslMode::VerifyIdentity,
@@ -99,7 +101,7 @@ pub fn read(whole: &Value, server: Server) -> anyhow::Result<Connector> {
     let read =
         move |error: &MySqlDatabaseError| errors(error.number(), error.code().unwrap_or_default(), error.message());
     let read_error = Box::new(move |error: &(dyn DatabaseError + 'static)| read(error.downcast_ref()));
-    Ok(Arc::new(Endpoint { product, route, options, fallback, read_error }))
+    Ok(Arc::new(Endpoint { product, route, options, tls, read_error, has_committed: false.into() }))
 }
 
 fn jdbc_ssl_mode(value: &str) -> Option<Mode> {

@@ -1,4 +1,4 @@
-use crate::destination::error::{Class, DbError};
+use crate::destination::error::{Class, DbError, Words};
 
 /// Classifies what a server said, from its error number, SQLSTATE and message.
 pub type ServerErrors = fn(u16, &str, &str) -> DbError;
@@ -9,6 +9,13 @@ pub fn from_mysql(number: u16, state: &str, message: &str) -> DbError {
     let mend = |mend: &str| DbError::new(Class::Config, format!("{message}. {mend}"));
     let quoting_the_row =
         |class, cause: String| DbError { quotation: Some(message.to_owned()), ..DbError::new(class, cause) };
+    if let Some(limit) = transaction_limit(number, message) {
+        let message = format!(
+            "the server refused a transaction (error {number}), as it does when one is over {limit}. Raise that limit, or \
+             set merge_commit_rows to commit a dedup in parts. A replacement is always one transaction"
+        );
+        return DbError::new(Class::Config, message);
+    }
     match (number, state) {
         // A duplicate entry, with its value before the key's name.
         (1062 | 1586, _) => {
@@ -44,7 +51,9 @@ pub fn from_mysql(number: u16, state: &str, message: &str) -> DbError {
         (3159, _) => mend("Turn ssl on"),
         (1129, _) => plain(Class::Config),
         (1153 | 1301, _) => mend("Raise the server's max_allowed_packet"),
-        (1290 | 1792 | 1836, _) => mend("Point host at the primary server"),
+        (1290 | 1792 | 1836 | 1874, _) => {
+            DbError::new(Class::ReadOnly, format!("{message}. Point host at the primary server"))
+        }
         // Too many connections, a full disk, no memory, a lock that was not won, a killed statement or connection,
         // a table that changed under the transaction, and a cluster that is not ready.
         (1040 | 1203 | 1226 | 1021 | 1114 | 1037 | 1041 | 1205 | 1213 | 1317 | 1927 | 4031 | 1412 | 1020, _)
@@ -61,12 +70,32 @@ pub fn from_mysql(number: u16, state: &str, message: &str) -> DbError {
     }
 }
 
+/// The cap on a transaction that this error is about. Galera and Vitess have no error numbers of their own.
+fn transaction_limit(number: u16, message: &str) -> Option<&'static str> {
+    let says = |phrases: &[&str]| Words::of(message).include(phrases);
+    match number {
+        3100 if message.contains("'before_commit'") => Some("group_replication_transaction_size_limit"),
+        3231 => Some("group_replication_transaction_size_limit"),
+        1197 => Some("max_binlog_cache_size"),
+        1105 | 1180 if says(&["wsrep_max_ws_rows"]) => Some("wsrep_max_ws_rows"),
+        1105 | 1180 if says(&["writeset size exceeded", "got error 90 "]) => Some("wsrep_max_ws_size"),
+        1105 | 1317 | 10001 if says(&["vttablet"]) && says(&["exceeded timeout", "row count exceeded"]) => {
+            Some("Vitess's transaction timeout or row limit")
+        }
+        _ => None,
+    }
+}
+
 /// Callers take a missing table to be a staging table that was taken over. One that `sql` does not name is not.
 pub fn blame_trigger(error: DbError, sql: &str) -> DbError {
     let missing = error.message.strip_prefix("Table '").and_then(|rest| rest.strip_suffix("' doesn't exist"));
-    let unquoted = |text: &str| text.replace('`', "").to_lowercase();
+    let is_named = |table: &str| {
+        // With its closing quote, so that `user` is not found in `users`.
+        let unquoted = sql.replace("``", "`").replace("`.`", ".").to_lowercase();
+        unquoted.contains(&format!("`{}`", table.to_lowercase()))
+    };
     match missing.filter(|_| error.class == Class::MissingTable) {
-        Some(table) if !unquoted(sql).contains(&unquoted(table)) => {
+        Some(table) if !is_named(table) => {
             DbError::new(Class::Config, format!("{error}. Mend or drop the trigger that uses it"))
         }
         _ => error,

@@ -11,6 +11,7 @@ mod hazards;
 mod merge;
 mod names;
 mod retype;
+mod row_lock;
 mod server;
 mod session;
 mod types;
@@ -25,6 +26,7 @@ use self::session::MysqlSession;
 use super::error::DbResult;
 use super::patience::Patience;
 use super::{Destination, Dialect, Encoder, Opened, Session};
+use crate::net::tls::Mode;
 use crate::protocol::output;
 
 #[derive(Deserialize)]
@@ -40,7 +42,13 @@ struct Mysql {
 
 pub fn open(config: &Value, patience: Patience) -> anyhow::Result<Opened> {
     let Place { port, database } = crate::config::section(config)?;
-    let server = Server { product: "MySQL", port, database: Some(&database), errors: errors::from_mysql };
+    let server = Server {
+        product: "MySQL",
+        port,
+        database: Some(&database),
+        default_tls: Mode::Require,
+        errors: errors::from_mysql,
+    };
     let connector = config::read(config, server)?;
     let session = patience.run(|| MysqlSession::connect(&connector, &database))?;
     let dialect = session.dialect.clone();

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::config::Connector;
 use super::connection::Connection;
 use crate::destination::dialect::join;
 use crate::destination::error::{Class, DbError, DbResult};
@@ -11,6 +12,24 @@ use crate::destination::session::fields;
 pub enum Flavor {
     Mysql,
     Mariadb,
+}
+
+impl Flavor {
+    /// A server-wide one would cancel a long count or merge on every try.
+    fn statement_timeout(self) -> &'static str {
+        match self {
+            Self::Mysql => "max_execution_time",
+            Self::Mariadb => "max_statement_time",
+        }
+    }
+
+    /// An expression that tells one server from another.
+    fn identity(self) -> &'static str {
+        match self {
+            Self::Mysql => "@@server_uuid",
+            Self::Mariadb => "concat(@@hostname, ':', @@port)",
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +47,7 @@ const SETTINGS: &str = "SET NAMES utf8mb4, sql_mode = 'STRICT_ALL_TABLES,NO_ENGI
     sql_select_limit = 18446744073709551615, sql_big_selects = 1, max_sort_length = 4096, \
     sort_buffer_size = cast(greatest(@@sort_buffer_size, 8388608) AS UNSIGNED)";
 
-const FACTS: &str = "SELECT version(), @@max_allowed_packet, @@innodb_page_size, @@lower_case_table_names <> 0, \
+const FACTS: &str = "SELECT @@max_allowed_packet, @@innodb_page_size, @@lower_case_table_names <> 0, \
     @@innodb_flush_log_at_trx_commit IN (0, 2), @@log_bin AND @@binlog_format = 'STATEMENT'";
 
 /// Readers queue behind DDL that waits for a lock, so it must give way. And if our connection is lost and the server
@@ -39,23 +58,35 @@ fn timeouts(stall_timeout: Duration) -> String {
     join(limits, ", ", |(name, most)| format!("{name} = cast(least(@@{name}, {most}) AS UNSIGNED)"))
 }
 
-pub fn set_up(connection: &mut Connection, stall_timeout: Duration) -> DbResult<ServerFacts> {
-    connection.execute(format!("{SETTINGS}, {}", timeouts(stall_timeout)))?;
-    let [version, packet, page, folds, lazy, logs_statements] = fields(connection.query(FACTS)?.concat());
+/// Opens a connection, and sets its session up.
+pub fn connect(connector: &Connector) -> DbResult<(Connection, ServerFacts)> {
+    let mut connection = Connection::open(connector)?;
+    // First, as a server that we refuse may not know our settings.
+    let [version] = fields(connection.query("SELECT version() LIMIT 1")?.concat());
+    let flavor = flavor(&version)?;
+    let timeouts = timeouts(connector.route.stall_timeout);
+    connection.execute(format!("{SETTINGS}, {timeouts}, {} = 0", flavor.statement_timeout()))?;
+    let [packet, page, folds, lazy, logs_statements] = fields(connection.query(FACTS)?.concat());
     // Gap locks would make writers wait for each other, but a log of statements is right only with them.
     let isolation = if logs_statements == "1" { "REPEATABLE READ" } else { "READ COMMITTED" };
     connection.execute(format!("SET SESSION TRANSACTION ISOLATION LEVEL {isolation}"))?;
     let size = |text: String| text.parse().map_err(|_| DbError::new(Class::Internal, "a server's size is no number"));
-    Ok(ServerFacts {
-        flavor: flavor(&version)?,
+    let facts = ServerFacts {
+        flavor,
         packet_bytes: size(packet)?,
         page_bytes: size(page)?,
         folds_table_names: folds == "1",
         flushes_lazily: lazy == "1",
-    })
+    };
+    connection.watch_statements(flavor.identity())?;
+    Ok((connection, facts))
 }
 
 fn flavor(version: &str) -> DbResult<Flavor> {
+    if version.contains("TiDB") {
+        let message = format!("The server is TiDB ({version}), which is not supported. Use MySQL or MariaDB");
+        return Err(DbError::new(Class::Config, message));
+    }
     let numbers: Vec<u32> = version.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
     let (flavor, oldest) =
         if version.contains("MariaDB") { (Flavor::Mariadb, [10, 6, 0]) } else { (Flavor::Mysql, [8, 0, 23]) };

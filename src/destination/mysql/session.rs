@@ -4,6 +4,7 @@ use super::config::Connector;
 use super::connection::Connection;
 use super::dialect::MysqlDialect;
 use super::encoder::{self, literal};
+use super::row_lock::RowLock;
 use super::{catalog, errors, hazards, retype, server};
 use crate::destination::column::{Column, Description, TableName};
 use crate::destination::dialect::join;
@@ -18,25 +19,54 @@ const LOCK_WAIT_SECONDS: u32 = 365 * 24 * 3600;
 const DELETES_AT_ONCE: usize = 100;
 
 pub struct MysqlSession {
+    connector: Connector,
     connection: Connection,
     pub dialect: MysqlDialect,
     /// The literal that names the lock, while we may hold one.
     lock: Option<String>,
     limits_lock_waits: bool,
+    refuses_named_locks: bool,
+    row_lock: Option<RowLock>,
 }
 
 impl MysqlSession {
     pub fn connect(connector: &Connector, database: &str) -> DbResult<Self> {
-        let mut connection = Connection::open(connector)?;
-        let dialect = MysqlDialect::new(database, server::set_up(&mut connection, connector.route.stall_timeout)?);
-        connection.watch_statements()?;
-        Ok(Self { connection, dialect, lock: None, limits_lock_waits: false })
+        let (connection, facts) = server::connect(connector)?;
+        let (connector, dialect) = (connector.clone(), MysqlDialect::new(database, facts));
+        Ok(Self {
+            connector,
+            connection,
+            dialect,
+            lock: None,
+            limits_lock_waits: false,
+            refuses_named_locks: false,
+            row_lock: None,
+        })
+    }
+
+    fn take_lock(&mut self, lock: &Lock) -> DbResult<()> {
+        let name = literal(&format!("destination-sql {}", names::digest(&lock.name, 40)));
+        if !self.refuses_named_locks {
+            self.lock = Some(name.clone());
+            match self.connection.query(&format!("SELECT get_lock({name}, {LOCK_WAIT_SECONDS})")) {
+                Ok(answer) if answer == [[Some("1".into())]] => return Ok(()),
+                Ok(_) => {
+                    return Err(DbError::new(Class::Transient, "the wait for another sync's lock was interrupted"));
+                }
+                Err(fault) if fault.message.contains("GET_LOCK") => {
+                    (self.lock, self.refuses_named_locks) = (None, true)
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+        self.row_lock = Some(RowLock::take(&self.connector, &self.dialect, lock, &name)?);
+        Ok(())
     }
 
     /// The server would close the connection, which looks like a fault that is worth retrying.
     fn check_length(&self, bytes: usize, class: Class) -> DbResult<()> {
         let most = self.dialect.server.packet_bytes;
-        if bytes + 1 < most {
+        if bytes + self.connection.tag_bytes() + 1 < most {
             return Ok(());
         }
         let message =
@@ -46,7 +76,10 @@ impl MysqlSession {
 
     fn end(&mut self, statement: &str) -> DbResult<()> {
         let release = self.lock.as_ref().map(|lock| format!("; DO release_lock({lock})")).unwrap_or_default();
-        self.connection.execute(format!("{statement}; SET autocommit = 1{release}"))?;
+        let ended = self.connection.execute_untagged(format!("{statement}; SET autocommit = 1{release}"));
+        // If this fails, closing its connection frees the lock too.
+        let _ = self.row_lock.take().map(|lock| lock.release(&self.dialect));
+        ended?;
         self.lock = None;
         if std::mem::take(&mut self.limits_lock_waits) {
             self.connection.execute(hazards::RESTORE_LOCK_WAITS)?;
@@ -59,18 +92,13 @@ impl Session for MysqlSession {
     /// The lock belongs to the connection, so DDL's implicit commit keeps it. With autocommit off, the statements
     /// after DDL are a transaction again.
     fn begin(&mut self, lock: Option<&Lock>) -> DbResult<()> {
-        if let Some(lock) = lock {
-            let lock = self.lock.insert(literal(&format!("destination-sql {}", names::digest(&lock.name, 40))));
-            if self.connection.query(&format!("SELECT get_lock({lock}, {LOCK_WAIT_SECONDS})"))? != [[Some("1".into())]]
-            {
-                return Err(DbError::new(Class::Transient, "the wait for another sync's lock was interrupted"));
-            }
-        }
-        self.connection.execute("SET autocommit = 0").map(drop)
+        lock.map_or(Ok(()), |lock| self.take_lock(lock))?;
+        self.connection.execute_untagged("SET autocommit = 0").map(drop)
     }
 
     fn commit(&mut self) -> DbResult<()> {
-        self.end("COMMIT")
+        self.row_lock.as_mut().map_or(Ok(()), RowLock::confirm)?;
+        self.end("COMMIT").inspect(|()| self.connection.note_commit())
     }
 
     fn rollback(&mut self) -> DbResult<()> {
@@ -100,7 +128,7 @@ impl Session for MysqlSession {
     fn insert(&mut self, table: &TableName, columns: &[Column], rows: Rows) -> DbResult<u64> {
         let start = self.dialect.insert(table, columns);
         // The limits allow for all but a very long list of columns, and another server may have answered since.
-        let room = self.dialect.server.packet_bytes.saturating_sub(start.len() + 2);
+        let room = self.dialect.server.packet_bytes.saturating_sub(self.connection.tag_bytes() + start.len() + 2);
         let insert = |part: Rows| {
             self.check_length(start.len() + part.bytes().len() - 1, Class::Rejected)?;
             let sql = encoder::statement(&start, part)?;

@@ -31,7 +31,7 @@ struct Config {
 }
 
 pub struct Connector {
-    pub(super) endpoint: Arc<Endpoint<PgConnection>>,
+    pub(in crate::destination) endpoint: Arc<Endpoint<PgConnection>>,
     pub prefers_copy: bool,
 }
 
@@ -58,14 +58,16 @@ pub fn read(
     }
 
     // TLS can be asked for in three places. The strictest holds.
-    let mut mode = config.ssl_mode.mode.max(config.ssl.then_some(Mode::Require));
+    let mut mode = config.ssl_mode.mode_with(config.ssl);
     jdbc::apply_params(&config.jdbc_url_params, |key, value| {
         let invalid = || config_error(format!("jdbc_url_params: the value of {key:?} is not valid"));
         match key {
             "sslmode" => {
                 mode = mode.max(Some(Mode::deserialize(Value::from(value.to_lowercase())).map_err(|_| invalid())?))
             }
-            "ssl" => mode = mode.max((!value.eq_ignore_ascii_case("false")).then_some(Mode::Require)),
+            "ssl" => {
+                mode = mode.max(Some(if value.eq_ignore_ascii_case("false") { Mode::Prefer } else { Mode::Require }))
+            }
             "applicationname" => options = options.clone().application_name(value),
             "connecttimeout" | "logintimeout" => match value.parse::<u32>().map_err(|_| invalid())? {
                 0 => {}
@@ -83,10 +85,11 @@ pub fn read(
         options = options.ssl_client_cert_from_pem(certificate).ssl_client_key_from_pem(key);
     }
 
-    let fallback = (mode == Some(Mode::Allow)).then(|| options.clone().ssl_mode(PgSslMode::Require));
-    let options = options.ssl_mode(match mode.unwrap_or(Mode::Prefer) {
+    // Forms fill in `"ssl": false` unasked, so it is no leave to go unencrypted.
+    let tls = mode.unwrap_or(Mode::Auto);
+    let options = options.ssl_mode(match tls {
         Mode::Disable | Mode::Allow => PgSslMode::Disable,
-        Mode::Prefer => PgSslMode::Prefer,
+        Mode::Prefer | Mode::Auto => PgSslMode::Prefer,
         Mode::Require => PgSslMode::Require,
         Mode::VerifyCa => PgSslMode::VerifyCa,
         Mode::VerifyFull => PgSslMode::VerifyFull,
@@ -95,7 +98,8 @@ pub fn read(
         product,
         route,
         options,
-        fallback,
+        tls,
+        has_committed: false.into(),
         read_error: Box::new(move |error| read_error(error.downcast_ref())),
     };
     Ok((Connector { endpoint: endpoint.into(), prefers_copy: config.load_method == "bulk" }, config.schema))

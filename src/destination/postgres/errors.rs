@@ -1,6 +1,6 @@
 use sqlx::postgres::PgDatabaseError;
 
-use crate::destination::error::{Class, DbError};
+use crate::destination::error::{Class, DbError, Words};
 
 const CHECK_LOGIN: &str = "Check username and password, and that the server admits this user from this address";
 const CHECK_DATABASE: &str = "Create it, or correct the database setting";
@@ -9,7 +9,8 @@ const CHECK_DATABASE: &str = "Create it, or correct the database setting";
 pub fn from_server(error: &PgDatabaseError) -> DbError {
     let (code, message) = (error.code(), error.message());
     let mend = |mend: &str| DbError::new(Class::Config, format!("{message}. {mend}"));
-    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    let words = Words::of(message);
+    let mentions = |phrases: &[&str]| words.include(phrases);
     let in_function =
         error.r#where().and_then(|context| context.lines().find_map(|line| line.strip_prefix("PL/pgSQL function ")));
     let function = in_function.and_then(|rest| rest.split(" line ").next()).unwrap_or("of a trigger");
@@ -35,15 +36,17 @@ pub fn from_server(error: &PgDatabaseError) -> DbError {
         (_, "23" | "44") | ("54000", _) => DbError::new(Class::Rejected, message),
         ("42501", _) if error.routine() == Some("ExecWithCheckOptions") => DbError::new(Class::Rejected, message),
         ("42P01", _) if in_function.is_none() => DbError::new(Class::MissingTable, message),
-        ("42501", _) if message.contains("database") => {
+        ("42501", _) if message.starts_with("permission denied for database ") => {
             mend("Create the schema yourself, or GRANT CREATE ON DATABASE to this user")
         }
-        ("42501", _) if message.contains("schema") => mend("GRANT USAGE, CREATE ON SCHEMA to this user"),
+        ("42501", _) if message.starts_with("permission denied for schema ") => {
+            mend("GRANT USAGE, CREATE ON SCHEMA to this user")
+        }
         ("42501", _) => mend("Make this user the table's owner, or GRANT SELECT, INSERT, UPDATE, DELETE on it"),
         // PgBouncer gives this one code to all of its errors.
         ("08P01", _) if mentions(&["authentication failed", "no such user", "login rejected"]) => mend(CHECK_LOGIN),
-        ("08P01", _) if mentions(&["no such database", "\" does not exist"]) => mend(CHECK_DATABASE),
-        ("08P01", _) if mentions(&["SSL required"]) => mend("Turn ssl on"),
+        ("08P01", _) if mentions(&["no such database", "? does not exist"]) => mend(CHECK_DATABASE),
+        ("08P01", _) if mentions(&["ssl required"]) => mend("Turn ssl on"),
         ("08P01", _) if mentions(&["unsupported startup parameter"]) => mend("Remove options from jdbc_url_params"),
         ("08P01", _) if mentions(&["statement pooling", "transaction blocks not allowed"]) => {
             mend("Set the pooler's pool_mode to transaction or session")
@@ -55,7 +58,12 @@ pub fn from_server(error: &PgDatabaseError) -> DbError {
         ),
         (_, "28") => mend(CHECK_LOGIN),
         ("3D000", _) => mend(CHECK_DATABASE),
-        ("25006", _) => mend("Point host at the primary server"),
+        ("25006", _) => DbError::new(Class::ReadOnly, format!("{message}. Point host at the primary server")),
+        ("55000", _) if error.routine() == Some("CheckCmdReplicaIdentity") => {
+            let quoted = message.find('"').zip(message.rfind('"'));
+            let table = quoted.map_or("...", |(first, last)| &message[first..=last]);
+            mend(&format!("A publication covers it: run ALTER TABLE {table} REPLICA IDENTITY FULL in its schema"))
+        }
         (_, "08" | "40" | "53" | "57" | "58") | ("55P03" | "25P03", _) => DbError::new(Class::Transient, message),
         (_, "0A" | "2B" | "3F" | "42" | "54" | "55") => DbError::new(Class::Config, message),
         _ => DbError::new(Class::Internal, format!("{message} (SQLSTATE {code})")),

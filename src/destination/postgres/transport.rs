@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use sqlx::postgres::{PgConnectOptions, PgRow};
+use sqlx::postgres::{PgConnectOptions, PgRow, PgSslMode};
 use sqlx::{AssertSqlSafe, PgConnection, Row};
 
 use super::config::Connector;
@@ -16,8 +16,12 @@ impl Driver for PgConnection {
         options.clone().hostaddr(entrance.ip()).port(entrance.port())
     }
 
-    async fn finds_a_row(&mut self, sql: &str) -> sqlx::Result<bool> {
-        Ok(!sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(self).await?.is_empty())
+    fn requiring_tls(options: &PgConnectOptions) -> PgConnectOptions {
+        options.clone().ssl_mode(PgSslMode::Require)
+    }
+
+    async fn first_value(&mut self, sql: &str) -> sqlx::Result<Option<String>> {
+        sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(self).await?.first().map(|row| row.try_get_unchecked(0)).transpose()
     }
 }
 
@@ -36,7 +40,7 @@ impl Transport {
     pub fn watch_statements(&mut self) {
         self.tag = format!("/*{:016x}*/ ", uuid::Uuid::new_v4().as_u64_pair().1);
         self.wire.activity = Some(format!(
-            "SELECT 1 FROM pg_catalog.pg_stat_activity WHERE current_setting('track_activities') = 'off' \
+            "SELECT 'working' FROM pg_catalog.pg_stat_activity WHERE current_setting('track_activities') = 'off' \
              OR (query LIKE '{}%' AND state = 'active' AND wait_event IS DISTINCT FROM 'ClientRead') LIMIT 1",
             self.tag
         ));
@@ -58,7 +62,11 @@ impl Transport {
     }
 
     pub fn execute(&mut self, sql: &str) -> DbResult<u64> {
-        self.execute_joined(sql, "")
+        let rows = self.execute_joined(sql, "")?;
+        if sql == "COMMIT" {
+            self.wire.note_commit();
+        }
+        Ok(rows)
     }
 
     /// Spares a long `end` one copy.

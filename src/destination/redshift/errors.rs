@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use sqlx::postgres::PgDatabaseError;
 
-use crate::destination::error::{Class, DbError};
+use crate::destination::error::{Class, DbError, Words};
 use crate::destination::postgres::errors as postgres;
 
 const PASSING: [&str; 7] = [
@@ -34,8 +34,8 @@ pub fn from_server(error: &PgDatabaseError) -> DbError {
 /// `None` where the error means what it does in Postgres. The detail is never used, as it may show a row.
 fn of_redshift(code: &str, message: &str) -> Option<DbError> {
     static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?s)['"].*['"]"#).unwrap());
-    let lower = message.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    let words = Words::of(message);
+    let says = |phrases: &[&str]| words.include(phrases);
     Some(match code {
         // Redshift chooses such keys by itself, also for our tables.
         _ if says(&["cannot drop sortkey column", "cannot drop distkey column"]) => DbError::new(
@@ -44,9 +44,9 @@ fn of_redshift(code: &str, message: &str) -> Option<DbError> {
         ),
         // Only the catalog has enforced keys, so another process has made the same object.
         "23505" | "42P06" => DbError::new(Class::Transient, message),
-        "42P07" if says(&["_airbyte_"]) => DbError::new(Class::Transient, message),
+        "42P07" if message.contains(" \"_airbyte_") => DbError::new(Class::Transient, message),
         "XX000" if message == "1023" => DbError::new(Class::Transient, "serializable isolation violation (1023)"),
-        "XX000" if lower.starts_with("cannot insert a null value") => DbError::new(Class::Rejected, message),
+        "XX000" if says(&["cannot insert a null value"]) => DbError::new(Class::Rejected, message),
         "XX000" if says(&REFUSED_VALUE) => {
             DbError { quotation: Some(message.to_owned()), ..DbError::new(Class::Rejected, "a value was refused") }
         }
@@ -70,11 +70,16 @@ mod tests {
             ("Value too long for character type", Class::Rejected),
             ("Invalid digit, Value 'secret', Pos 0, Type: Integer", Class::Rejected),
             ("cannot drop sortkey column \"v\"", Class::Config),
+            ("JSON_PARSE() error: End-of-input inside object or array: secret", Class::Rejected),
+            ("Relation overflow_events was dropped by a concurrent transaction", Class::Transient),
+            ("Something new about the column _airbyte_overflow", Class::Internal),
+            ("Something new about \"disk full\"", Class::Internal),
             ("Something new about 'a secret'", Class::Internal),
         ] {
             let error = of_redshift("XX000", message).unwrap();
             assert_eq!((error.class, error.to_string().contains("secret")), (class, false), "{message}");
         }
-        assert!(of_redshift("42P07", "relation \"orders\" already exists").is_none());
+        let is_ours = |table| of_redshift("42P07", &format!("relation \"{table}\" already exists")).is_some();
+        assert_eq!(["orders", "my_airbyte_jobs", "_airbyte_streams"].map(is_ours), [false, false, true]);
     }
 }

@@ -1,6 +1,6 @@
 use super::client::Envelope;
 use super::credentials::Credentials;
-use crate::destination::error::{Class, DbError};
+use crate::destination::error::{Class, DbError, Words};
 use crate::net::http::{HttpError, Trouble};
 
 pub const SCHEMA_MISSING: [&str; 2] = ["(code 002003)", "(code 002043)"];
@@ -8,7 +8,9 @@ pub const TOO_MANY_TO_SHOW: &str = "(code 090153)";
 
 pub fn from_http(error: &HttpError) -> DbError {
     match error.trouble {
-        Trouble::Unusable => DbError::new(Class::Config, format!("cannot connect: {error}. Check host")),
+        Trouble::Unusable | Trouble::NotPrivate => {
+            DbError::new(Class::Config, format!("cannot connect: {error}. Check host"))
+        }
         Trouble::Unreachable => DbError::new(Class::Transient, format!("cannot connect: {error}. Check host")),
         Trouble::Interrupted => DbError::new(Class::Transient, format!("the connection failed: {error}")),
     }
@@ -52,6 +54,7 @@ pub fn from_statement(reply: &Envelope) -> DbError {
     let (code, state) = (reply.code(), reply.data["sqlState"].as_str().unwrap_or_default());
     let message = format!("{} (code {code})", words(reply));
     let mend = |mend: &str| DbError::new(Class::Config, format!("{message}. {mend}"));
+    let says = |phrase: &str| Words::of(&message).include(&[phrase]);
     match (code, state) {
         // NOT NULL, with no value to quote.
         ("100072", _) => DbError::new(Class::Rejected, message),
@@ -63,12 +66,12 @@ pub fn from_statement(reply: &Envelope) -> DbError {
         (_, "42S02") => DbError::new(Class::MissingTable, message),
         ("000606", _) => mend("Check warehouse, GRANT USAGE ON WAREHOUSE to the role, and set its AUTO_RESUME"),
         ("000630", _) => mend("Raise STATEMENT_TIMEOUT_IN_SECONDS, or use a larger warehouse"),
-        (_, "42501") if message.contains("on database") => {
+        (_, "42501") if says("operate on database") => {
             mend("Create the schema yourself, or GRANT CREATE SCHEMA ON DATABASE to the role")
         }
-        (_, "42501") if message.contains("on schema") => mend("GRANT USAGE, CREATE TABLE ON SCHEMA to the role"),
+        (_, "42501") if says("operate on schema") => mend("GRANT USAGE, CREATE TABLE ON SCHEMA to the role"),
         (_, "42501") | ("003041", _) => mend("GRANT OWNERSHIP of the table to the role"),
-        (_, "02000") if message.contains("Database") => mend("Check database, and GRANT USAGE on it to the role"),
+        (_, "02000") if says("database ?") => mend("Check database, and GRANT USAGE on it to the role"),
         // An ended session, an internal error, a cancelled statement, or a lock that was not granted.
         _ if code.starts_with('3') || state == "57014" || state.starts_with(['X']) || state.starts_with("08") => {
             DbError::new(Class::Transient, message)
