@@ -90,10 +90,10 @@ fn check_value(text: &str) {
     let limits = JsonLimits::new(20, Some((30, 10)));
     for last in [char::MAX, '\u{ffff}', '\x7f'] {
         let repertoire = Repertoire { nul: false, last };
-        let Some(fitted) = json::fit(text, limits, repertoire) else { continue };
+        let Some((fitted, _)) = json::fit(text, limits, repertoire) else { continue };
         assert!(fitted.chars().all(|character| character <= last));
         assert!(tree(&fitted).is_some(), "what fits has no lone surrogate and no huge number");
-        assert_eq!(json::fit(&fitted, limits, repertoire).as_ref(), Some(&fitted));
+        assert_eq!(json::fit(&fitted, limits, repertoire).map(|(again, _)| again).as_ref(), Some(&fitted));
         let canonical = json::canonical(&fitted);
         assert_valid(&canonical);
         assert_eq!(json::canonical(&canonical), canonical);

@@ -5,6 +5,7 @@ mod checkpoints;
 mod commands;
 mod config;
 mod input;
+mod json_numbers;
 mod names;
 mod random_values;
 mod rejected_rows;

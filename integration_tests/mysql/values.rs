@@ -6,7 +6,7 @@ every_dialect!(only [mysql, mariadb]:
     a_float_with_a_scale_is_flagged_where_it_rounds,
     the_key_0_is_no_request_for_a_new_one,
     text_is_judged_by_its_columns_character_set,
-    a_column_of_a_type_we_do_not_know_is_left_to_the_server,
+    labels_years_and_bytes_are_not_left_to_the_server,
 );
 
 fn values_at_the_edges_of_each_type(db: &Db) {
@@ -63,13 +63,20 @@ fn text_is_judged_by_its_columns_character_set(db: &Db) {
     cases.check(db);
 }
 
-fn a_column_of_a_type_we_do_not_know_is_left_to_the_server(db: &Db) {
-    let users = users();
-    db.execute("CREATE TABLE users (name enum('apple', 'pear'))");
-    let lines = lines(&users, json!([{"id": 1, "name": "pear"}, {"id": 2, "name": "tangerine"}]));
-    db.sync(&[&users]).with("on_rejected_row", "quarantine").run(lines).succeeded().never_printed("tangerine");
-    db.assert_rows(&users, &["id", "name"], json!([[1, "pear"]]));
-    assert_eq!(db.rejected().len(), 1);
+fn labels_years_and_bytes_are_not_left_to_the_server(db: &Db) {
+    db.execute(
+        r"CREATE TABLE cases (fruit enum('apple', 'it''s', 'a\b'), days set('mon', 'tue'), born year, code binary(3),
+           bytes varbinary(2))",
+    );
+    let mut cases = Cases::new();
+    cases.field("fruit", Kind::Text).kept(&[r#""apple""#, r#""it's""#, r#""a\\b""#]);
+    cases.nulled(WRONG_TYPE, &[r#""APPLE""#, r#""1""#, r#""apple ""#, r#""s""#, r#""tangerine""#]);
+    cases.field("days", Kind::Text).kept(&[r#""""#, r#""mon,tue""#]).nulled(WRONG_TYPE, &[r#""3""#, r#""mon,""#]);
+    cases.changed(r#""tue,mon,tue""#, r#""mon,tue""#, ALTERED);
+    cases.field("born", Kind::Integer).read_as(r#""1901""#, &["1901"]).nulled(TOO_LARGE, &["24", "2156"]);
+    cases.field("code", Kind::Text).kept(&[r#""abc""#]).changed(r#""ab""#, r#""ab\u0000""#, ALTERED);
+    cases.field("bytes", Kind::Text).changed(r#""abc""#, r#""ab""#, CUT);
+    cases.check(db);
 }
 
 fn a_float_with_a_scale_is_flagged_where_it_rounds(db: &Db) {

@@ -4,6 +4,7 @@ use crate::support::*;
 
 every_dialect!(only [postgres, bulk_postgres]:
     a_latin1_database_gets_question_marks_and_flags,
+    a_win1252_database_gets_question_marks_and_flags,
     a_sql_ascii_database_stores_every_character,
 );
 
@@ -37,6 +38,16 @@ fn a_latin1_database_gets_question_marks_and_flags(db: &Db) {
         db.assert_rows(cases.stream(), &["a_text", "a_object"], stored);
         assert_eq!(db.rows_by_id(cases.stream()).iter().map(|row| row.changes().len()).collect::<Vec<_>>(), [0, 1, 1]);
         assert_eq!(db.data_columns(&db.table(cases.stream())).len(), 4);
+    });
+}
+
+fn a_win1252_database_gets_question_marks_and_flags(db: &Db) {
+    let mut cases = Cases::new();
+    cases.of(Kind::Text).kept(&[r#""Größe €™""#]).changed(r#""\u0151\u0081\u0000""#, r#""???""#, ALTERED);
+    cases.of(Kind::Object).changed(r#"{"€":"\u540d"}"#, r#"{"€":"?"}"#, ALTERED);
+    in_encoding(db, "WIN1252", &cases, |db, write| {
+        write.run(cases.records()).succeeded();
+        cases.assert_stored(db);
     });
 }
 

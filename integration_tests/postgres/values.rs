@@ -9,6 +9,8 @@ every_dialect!(only [postgres, bulk_postgres]:
     the_servers_settings_change_nothing,
     values_are_judged_by_the_columns_that_the_table_has,
     a_row_is_flagged_exactly_when_the_server_finds_that_its_value_changed,
+    name_money_and_char_flag_what_they_change,
+    any_other_type_flags_a_value_that_it_prints_otherwise,
     a_column_of_a_type_we_do_not_know_is_left_to_the_server,
 );
 
@@ -83,6 +85,7 @@ fn values_are_judged_by_the_columns_that_the_table_has(db: &Db) {
         .nulled(TOO_LARGE, &["1000", "999.995"]);
     cases.field("ratio", Kind::Number).kept(&["0.1"]).changed("16777217", "16777216", CUT).nulled(TOO_LARGE, &["1e39"]);
     cases.field("wide", Kind::Number).kept(&["0.1", "1e308"]).changed("9007199254740993", "9007199254740992", CUT);
+    cases.kept(&["1842209973452221.2"]).changed("1842209973452221.3", "1842209973452221.2", CUT);
     cases.field("code", Kind::Text).kept(&[r#""名前😀""#]).changed(r#""名前😀!""#, r#""名前😀""#, CUT).changed(
         r#""abc ""#,
         r#""abc""#,
@@ -151,4 +154,40 @@ fn a_column_of_a_type_we_do_not_know_is_left_to_the_server(db: &Db) {
 
     db.assert_rows(&users, &["id", "name"], json!([[1, id]]));
     assert_eq!(db.rejected().len(), 1);
+}
+
+fn name_money_and_char_flag_what_they_change(db: &Db) {
+    db.execute(r#"CREATE TABLE cases (label name, letter "char", code char(3))"#);
+    let (mut cases, text) = (Cases::new(), |count| json!("é".repeat(count)).to_string());
+    cases.field("label", Kind::Text).kept(&[&text(31)]).changed(&text(32), &text(31), CUT);
+    cases.field("letter", Kind::Text).kept(&[r#""a""#]).changed(r#""ab""#, r#""a""#, CUT);
+    cases.field("code", Kind::Text).kept(&[&text(3), r#""ab ""#]).changed(r#""ab""#, r#""ab ""#, ALTERED);
+    cases.changed(r#""abc ""#, r#""abc""#, CUT).check(db);
+
+    db.execute("CREATE TABLE prices (price money)");
+    let prices = Stream::new("prices").fields([("id", Kind::Integer), ("price", Kind::Number)]).dedup(&["id"]);
+    let data = json!([{"id": 1, "price": 1.5}, {"id": 2, "price": 1.005}, {"id": 3, "price": 1e17}]);
+    db.sync(&[&prices]).run(data.as_array().unwrap().iter().map(|data| prices.record(data))).succeeded();
+    let stored =
+        db.query("SELECT concat(price::numeric, _airbyte_meta #>> '{changes,0,change}') FROM prices ORDER BY id");
+    assert_eq!(stored.concat(), ["1.50", "1.01TRUNCATED", "NULLED"].map(|text| Some(text.to_owned())));
+}
+
+fn any_other_type_flags_a_value_that_it_prints_otherwise(db: &Db) {
+    for is_dedup in [false, true] {
+        db.execute(
+            "DROP TABLE IF EXISTS cases; CREATE TABLE cases (span interval(0), prices numeric(5,2)[], codes varchar(2)[],
+               spot point, address inet, flags bit(2))",
+        );
+        let mut cases = Cases::new();
+        cases.field("span", Kind::Text).kept(&[r#""00:00:01""#, "null"]);
+        cases.changed(r#""00:00:01.25""#, r#""00:00:01""#, ALTERED);
+        cases.field("prices", Kind::Text).kept(&[r#""{1.25}""#]).changed(r#""{1.005}""#, r#""{1.01}""#, ALTERED);
+        cases.field("codes", Kind::Text).changed(r#""{abc}""#, r#""{ab}""#, ALTERED);
+        cases.field("spot", Kind::Text).changed(r#""(0.10000000000000000001,1)""#, r#""(0.1,1)""#, ALTERED);
+        cases.field("address", Kind::Text).kept(&[r#""10.0.0.1""#]).field("flags", Kind::Text).kept(&[r#""01""#]);
+        let stream = if is_dedup { cases.stream().clone().dedup(&["id"]) } else { cases.stream().clone() };
+        db.sync(&[&stream]).run(cases.records()).succeeded();
+        cases.assert_stored(db);
+    }
 }

@@ -14,7 +14,6 @@ every_dialect!(
     a_row_without_a_usable_key_is_rejected,
     a_nested_key_is_found_beside_a_name_with_half_a_surrogate_pair,
     fields_named_like_a_merges_own_columns_are_merged,
-    a_time_cursor_in_a_text_column_draws_a_warning,
     a_change_of_key_never_collapses_stored_rows,
     a_catalog_without_a_usable_key_is_refused,
 );
@@ -182,10 +181,4 @@ fn fields_named_like_a_merges_own_columns_are_merged(db: &Db) {
         load_data(db, &keyed, json!([{"id": 1, "v": v, "_airbyte_row": 7}]));
         db.assert_rows(&keyed, &["v"], json!([[v]]));
     }
-}
-
-fn a_time_cursor_in_a_text_column_draws_a_warning(db: &Db) {
-    let keyed = |kind| people().field("at", kind).dedup(&["id"]).cursor("at");
-    db.sync(&[&keyed(Kind::Text)]).run_bytes("").succeeded().never_printed("text column");
-    db.sync(&[&keyed(Kind::TimestampTz)]).run_bytes("").succeeded().warned(&["cursor", "text column"]);
 }

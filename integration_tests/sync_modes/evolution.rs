@@ -15,6 +15,7 @@ every_dialect!(only [postgres]:
     drop_cascade_drops_only_the_views_in_the_way,
     a_zoneless_timestamp_widens_as_utc_whatever_the_session_zone,
 );
+every_dialect!(only [doris]: a_number_is_not_widened_to_json_that_would_round_it);
 every_dialect!(only [sqlite]: a_view_survives_a_change_of_type);
 
 fn with_v(kind: Kind) -> Stream {
@@ -170,4 +171,14 @@ fn a_view_survives_a_change_of_type(db: &Db) {
     table_with_views(db);
     load_data(db, &people(), json!([{"id": 2, "v": "007"}]));
     assert_eq!(db.query("SELECT v FROM on_top ORDER BY v").concat(), [Some("007".to_owned()), Some("5".to_owned())]);
+}
+
+fn a_number_is_not_widened_to_json_that_would_round_it(db: &Db) {
+    let (before, after) = (with_v(Kind::Number), with_v(Kind::Json));
+    let data = [r#"{"id":1,"v":-1.5}"#, r#"{"id":2,"v":1234567890.123456789}"#];
+    db.sync(&[&before]).run(data.map(|data| before.record(data))).succeeded();
+    db.sync(&[&after]).run(records(&after, [3])).failed("config_error").mentions(&["\"v\"", "15 digits"]);
+    db.execute(&format!("DELETE FROM {} WHERE id = 2", db.sql_table("people")));
+    load(db, &after, [3]);
+    db.assert_rows(&after, &["id", "v"], json!([[1, -1.5], [3, null]]));
 }

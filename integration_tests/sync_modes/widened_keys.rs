@@ -11,7 +11,11 @@ every_dialect!(
     an_append_does_not_widen_the_cursor_of_staged_rows,
     a_dropped_table_needs_no_refresh,
     a_numeric_cursor_is_never_compared_as_text,
+    a_time_cursor_in_json_or_a_time_of_day_in_text_is_refused,
 );
+every_dialect!(only [mysql, mariadb, sqlite]: a_timestamp_cursor_in_text_compares_as_a_time);
+every_dialect!(only [postgres, snowflake, redshift, doris]: a_timestamp_cursor_in_text_is_refused);
+every_dialect!(only [sqlite]: times_that_the_user_stored_compare_whatever_their_spelling);
 
 fn an_integer_key_widens_to_a_number(db: &Db) {
     load_data(db, &people().dedup(&["id"]), json!([{"id": 1, "v": "old"}]));
@@ -100,4 +104,55 @@ fn a_numeric_cursor_is_never_compared_as_text(db: &Db) {
     for stream in [versioned(), refresh(versioned(), 2)] {
         assert_refused(db, &stream, &["people", "\"at\"", "drop the table"]);
     }
+}
+
+fn timed() -> Stream {
+    versioned().field("at", Kind::TimestampTz)
+}
+
+fn a_time_cursor_in_json_or_a_time_of_day_in_text_is_refused(db: &Db) {
+    load(db, &people().field("at", Kind::Text).field("doc", Kind::Json), [1]);
+    assert_refused(db, &versioned().field("at", Kind::TimeTz), &["\"at\"", "is a time", "drop the table"]);
+    let in_json = people().field("doc", Kind::TimestampTz).dedup(&["id"]).cursor("doc");
+    assert_refused(db, &in_json, &["\"doc\"", "is a time"]);
+}
+
+fn a_timestamp_cursor_in_text_compares_as_a_time(db: &Db) {
+    let row = |id: i64, v: &str, at: &str| json!({"id": id, "v": v, "at": at});
+    load_data(
+        db,
+        &textual(),
+        json!([row(1, "old", "2024-01-01T12:00:00+05:30"), row(2, "new", "2024-01-01T01:00:00-08")]),
+    );
+    let data = json!([
+        row(1, "new", "2024-01-01 07:00:00"),
+        row(2, "old", "2024-01-01T07:00:00Z"),
+        row(3, "new", "2024-01-01T07:00:00.5Z"),
+        row(3, "old", "2024-01-01T07:00:00Z"),
+        row(4, "new", "2024-01-02"),
+        row(4, "old", "2024-01-02T01:00:00+02:00"),
+    ]);
+    load_data(db, &timed(), data);
+    db.assert_rows(&textual(), &["id", "v"], json!([[1, "new"], [2, "new"], [3, "new"], [4, "new"]]));
+
+    let outcome = db.sync(&[&timed()]).run([timed().record(row(1, "newer", "Feb 1, 2024"))]);
+    outcome.failed("config_error").mentions(&["\"at\"", "ISO 8601"]);
+}
+
+fn a_timestamp_cursor_in_text_is_refused(db: &Db) {
+    load_data(db, &textual(), json!([{"id": 1, "at": "2024-01-01T12:00:00+05:30"}]));
+    assert_refused(db, &timed(), &["people", "\"at\"", "change the column to"]);
+    if db.dialect() == "postgres" {
+        db.execute("ALTER TABLE people ALTER at TYPE timestamptz USING at::timestamptz");
+        load_data(db, &timed(), json!([{"id": 1, "v": "new", "at": "2024-01-01T07:00:00Z"}]));
+        db.assert_rows(&timed(), &["v"], json!([["new"]]));
+    }
+}
+
+fn times_that_the_user_stored_compare_whatever_their_spelling(db: &Db) {
+    db.execute(
+        "CREATE TABLE people (id INT, v TEXT, at DATETIME); INSERT INTO people VALUES (1, 'new', '2024-01-01 12:00')",
+    );
+    load_data(db, &timed(), json!([{"id": 1, "v": "old", "at": "2024-01-01T07:00:00Z"}]));
+    db.assert_rows(&timed(), &["v"], json!([["new"]]));
 }

@@ -54,6 +54,8 @@ pub struct SqlType {
     pub kind: Kind,
     pub capacity: Capacity,
     pub repertoire: Repertoire,
+    /// The kind of date or timestamp that the column's text stands for, if it may be spelled in any way.
+    pub spells: Option<Kind>,
 }
 
 /// How much of its kind a type holds.
@@ -80,6 +82,19 @@ pub enum Capacity {
     Characters(u32),
     /// Characters, of which spaces at the end are not kept.
     Trimmed(u32),
+    /// Exactly so many characters, or bytes. A shorter text is padded.
+    Padded {
+        length: u32,
+        counts_bytes: bool,
+    },
+    /// One of the labels that the type's name lists in quotes, or several in that order with commas between.
+    Labels {
+        several: bool,
+    },
+    /// The years 1901 to 2155.
+    Year,
+    /// Only the server can tell, by printing what it has read.
+    Unknown,
     /// Of UTF-8.
     Bytes(u32),
     /// Any value, but text that spells a number is stored as an `IntegerOrFloat`.

@@ -42,6 +42,10 @@ pub struct Limits {
     pub dates: RangeInclusive<i64>,
     pub timestamps: RangeInclusive<i64>,
     pub infinite_dates: bool,
+    /// If not, a time of day with a zone is stored in UTC.
+    pub keeps_time_offsets: bool,
+    /// Whether [`Dialect::sort_terms`] heeds `SqlType::spells`.
+    pub sorts_text_as_time: bool,
 }
 
 pub trait Dialect: Sync {
@@ -209,11 +213,6 @@ pub trait Dialect: Sync {
 
     /// Expressions that, in turn, order values by their type.
     fn sort_terms(&self, value: &str, sql_type: &SqlType) -> Vec<String>;
-
-    /// Whether `sort_terms` reads this text type as timestamps.
-    fn sorts_text_as_time(&self, _sql_type: &SqlType) -> bool {
-        false
-    }
 
     /// An ORDER BY term that puts the greatest value first and null last.
     fn descending(&self, term: &str) -> String {

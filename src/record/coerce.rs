@@ -71,7 +71,7 @@ pub fn coerce<'a>(
         Kind::Number => coerce_number::number(unquoted().trim_ascii(), sql_type.capacity, scratch),
         _ if !is_string => nulled(Loss::WrongType),
         Kind::Date | Kind::Timestamp | Kind::TimestampTz => coerce_time::moment(&unquoted(), sql_type, limits),
-        Kind::Time | Kind::TimeTz => coerce_time::time(&unquoted(), sql_type),
+        Kind::Time | Kind::TimeTz => coerce_time::time(&unquoted(), sql_type, limits),
     }
 }
 
@@ -95,7 +95,7 @@ fn boolean(text: &str, scratch: &mut Scratch) -> Fitted<'static> {
 }
 
 fn text<'a>(value: &'a str, sql_type: &SqlType, limits: &Limits, scratch: &'a mut Scratch) -> Fitted<'a> {
-    let (text, replaced) = match value.starts_with('"') {
+    let (text, mut altered) = match value.starts_with('"') {
         true => json::unquote(value, sql_type.repertoire),
         false if sql_type.repertoire.last == char::MAX => (json::compact(value), false),
         false => (sql_type.repertoire.escape(&json::compact(value)).into(), false),
@@ -106,10 +106,38 @@ fn text<'a>(value: &'a str, sql_type: &SqlType, limits: &Limits, scratch: &'a mu
         Capacity::Characters(most) if text.len() > most as usize => first(most),
         Capacity::Trimmed(most) => first(most).trim_end_matches(' '),
         Capacity::Bytes(most) => cut(text, most as usize),
+        Capacity::Padded { length, counts_bytes } => {
+            let found = if counts_bytes { text.len() } else { text.chars().count() };
+            altered |= found < length as usize;
+            if counts_bytes { cut(text, length as usize) } else { first(length) }
+        }
+        Capacity::Labels { several } => match has_labels_in_order(text, &sql_type.name, several) {
+            Some(in_order) => {
+                altered |= !in_order;
+                text
+            }
+            None => return nulled(Loss::WrongType),
+        },
         _ => text,
     };
     let kept = if kept.len() > limits.text_bytes { cut(kept, limits.text_bytes) } else { kept };
-    (Cell::Text(kept), if kept.len() < text.len() { Some(Loss::Cut) } else { replaced.then_some(Loss::Altered) })
+    (Cell::Text(kept), if kept.len() < text.len() { Some(Loss::Cut) } else { altered.then_some(Loss::Altered) })
+}
+
+/// `None` unless the type lists each as it is spelled. The server would take another case, or a position, for a label.
+fn has_labels_in_order(text: &str, type_name: &str, several: bool) -> Option<bool> {
+    let position = |label: &str| {
+        let quoted = format!("'{}'", label.replace('\\', r"\\").replace('\'', "''"));
+        let is_whole = |&at: &usize| {
+            type_name[..at].ends_with(['(', ',']) && type_name[at + quoted.len()..].starts_with([',', ')'])
+        };
+        type_name.match_indices(&quoted).map(|(at, _)| at).find(is_whole)
+    };
+    if !several {
+        return position(text).map(|_| true);
+    }
+    let positions: Vec<_> = text.split(',').filter(|_| !text.is_empty()).map(position).collect::<Option<_>>()?;
+    Some(positions.is_sorted_by(|one, next| one < next))
 }
 
 fn document<'a>(
@@ -133,10 +161,10 @@ pub fn fit_json(
     text_bytes: usize,
     repertoire: Repertoire,
 ) -> Option<(Cow<'_, str>, Option<Loss>)> {
-    let fitted = json::fit(value, limits, repertoire)?;
+    let (fitted, is_rounded) = json::fit(value, limits, repertoire)?;
     if let Cow::Owned(shortened) = json::cut_strings(&fitted, text_bytes)? {
         return Some((shortened.into(), Some(Loss::Cut)));
     }
-    let loss = matches!(fitted, Cow::Owned(_)).then_some(Loss::Altered);
+    let loss = if is_rounded { Some(Loss::Cut) } else { matches!(fitted, Cow::Owned(_)).then_some(Loss::Altered) };
     Some((fitted, loss))
 }

@@ -1,7 +1,8 @@
 //! Numbers. None passes through a float unless its column is one.
 
-use std::fmt::LowerExp;
 use std::str::FromStr;
+
+use serde::Serialize;
 
 use super::change::Loss;
 use super::coerce::{Fitted, Scratch, nulled};
@@ -20,6 +21,7 @@ pub fn integer<'a>(text: &str, capacity: Capacity, scratch: &'a mut Scratch) -> 
             Capacity::Digits { whole, .. } => {
                 value.unsigned_abs().checked_ilog10().is_none_or(|log| (log as i32) < whole)
             }
+            Capacity::Year => (1901..=2155).contains(&value),
             _ => true,
         };
         if fits { (Cell::Integer(value), None) } else { nulled(Loss::TooLarge) }
@@ -87,13 +89,12 @@ fn survives_a_float(text: &str, number: Decimal, capacity: Capacity) -> bool {
 }
 
 /// Exact means that the float's shortest decimal form is the number sent.
-fn float<F: FromStr + LowerExp + Into<f64> + Copy>(text: &str, number: Decimal, safe_digits: u32) -> Fitted<'static> {
+fn float<F: FromStr + Serialize + Into<f64> + Copy>(text: &str, number: Decimal, safe_digits: u32) -> Fitted<'static> {
     let Some(value) = text.parse::<F>().ok().filter(|&value| value.into().is_finite()) else {
         return nulled(Loss::TooLarge);
     };
     let surely_exact = number.digits.len() <= safe_digits as usize && number.magnitude() > -30;
-    let exact = surely_exact
-        || Decimal::parse(&format!("{value:e}"), &mut Vec::new()).map(Decimal::normalized) == Some(number.normalized());
+    let exact = surely_exact || number.is_shortest_form_of(value);
     (Cell::Float(value.into()), (!exact).then_some(Loss::Cut))
 }
 

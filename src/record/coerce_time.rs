@@ -1,5 +1,9 @@
 //! Dates and times. A value with no zone never shifts; in a column with a zone it counts as UTC.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::change::Loss;
 use super::coerce::{Fitted, nulled};
 use crate::destination::column::{Capacity, SqlType};
@@ -7,7 +11,7 @@ use crate::destination::dialect::Limits;
 use crate::schema::kind::Kind;
 use crate::value::Cell;
 use crate::value::temporal::{Moment, NANOS_PER_SECOND, tick};
-use crate::value::temporal_text::{Clock, parse_date_time, parse_time};
+use crate::value::temporal_text::{Clock, ISO_8601, parse_date_time, parse_time};
 
 const LARGEST_OFFSET: i32 = 16 * 3600 - 1;
 
@@ -53,11 +57,20 @@ pub fn moment(text: &str, sql_type: &SqlType, limits: &Limits) -> Fitted<'static
     }
 }
 
-pub fn time(text: &str, sql_type: &SqlType) -> Fitted<'static> {
+pub fn time(text: &str, sql_type: &SqlType, limits: &Limits) -> Fitted<'static> {
     let Some(clock) = parse_time(text) else { return nulled(Loss::WrongType) };
     let (nanos, loss) = fit(clock, sql_type);
     match (sql_type.kind == Kind::TimeTz).then_some(clock.offset.unwrap_or(0)) {
         Some(offset) if offset.abs() > LARGEST_OFFSET => nulled(Loss::TooLarge),
+        Some(offset) if offset != 0 && !limits.keeps_time_offsets => {
+            (Cell::Time(nanos, Some(offset)), Some(Loss::Altered))
+        }
         offset => (Cell::Time(nanos, offset), loss),
     }
+}
+
+/// Whether a merge can read this value, in a text column, as a timestamp.
+pub fn is_comparable(text: &str) -> bool {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(ISO_8601).unwrap());
+    PATTERN.is_match(text) && parse_date_time(text).is_some()
 }

@@ -3,7 +3,7 @@
 use super::Refusal;
 use super::change::{Loss, Meta};
 use super::coerce::{Scratch, coerce, fit_json};
-use super::coerce_time::truncate;
+use super::coerce_time::{is_comparable, truncate};
 use super::extras::Extras;
 use super::fields::{self, Undeclared};
 use crate::config::DeletionMode;
@@ -17,6 +17,7 @@ use crate::table::Table;
 use crate::table::layout::{Bundle, DELETED_AT_FIELD, Slot};
 use crate::value::Cell;
 use crate::value::json::{self, JsonLimits};
+use crate::value::json_number::JsonNumbers;
 use crate::value::temporal::Moment;
 
 /// An `emitted_at` that is after 2000 as seconds, and before 1973 as milliseconds.
@@ -169,6 +170,9 @@ impl<'a> Row<'a> {
                     cell = mark_of_deletion(column, extracted_at);
                 }
             }
+            if slot.is_cursor && column.sql_type.spells.is_some() {
+                self.check_time_in_text(slot, cell)?;
+            }
             encoder.cell(cell, &column.sql_type, out);
         }
         if !has_key {
@@ -225,6 +229,17 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// A time that the merge cannot read would make a new row the oldest.
+    fn check_time_in_text(&self, slot: &Slot, cell: Cell) -> Result<(), Refusal> {
+        match cell {
+            Cell::Text(text) if !is_comparable(text) => Err(Refusal(format!(
+                "its cursor {:?} is in a text column, where only an ISO 8601 date or timestamp can be compared",
+                self.label(slot)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Empty if a typed table's row has nothing for it.
     fn bundle(&self, bundle: &Bundle, column: &Column, meta: &mut Meta) -> String {
         let (layout, limits) = (&self.table.layout, self.site.dialect().limits());
@@ -254,7 +269,10 @@ impl<'a> Row<'a> {
 
 /// Adds to an open JSON object, and says what the member lost.
 fn append_member(object: &mut String, name: &str, value: &str, column: &Column, limits: &Limits) -> Option<Loss> {
-    let (nested, repertoire) = (JsonLimits { depth: limits.json.depth - 1, ..limits.json }, column.sql_type.repertoire);
+    // A text column keeps every digit.
+    let numbers = if column.kind().is_json() { limits.json.numbers } else { JsonNumbers::Exact };
+    let nested = JsonLimits { depth: limits.json.depth - 1, numbers, ..limits.json };
+    let repertoire = column.sql_type.repertoire;
     let mut name = name.into();
     let is_renamed = repertoire.restrict(&mut name);
     let fitted = fit_json(value, nested, limits.text_bytes, repertoire);

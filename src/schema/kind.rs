@@ -29,6 +29,10 @@ impl Kind {
         matches!(self, Self::Object | Self::Array | Self::Json)
     }
 
+    pub fn has_date(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz)
+    }
+
     pub fn holds(self, other: Self) -> bool {
         use Kind::*;
         match (self, other) {

@@ -1,13 +1,10 @@
 //! Keeps a merge from comparing keys or cursors in a way that their values were not meant for: as text, 9 follows 10.
 
-use super::Table;
 use super::design::{Design, Designer};
 use super::evolution::Step;
 use super::layout::OwnColumn;
 use super::registry::{Definition, Recipe};
-use crate::destination::Dialect;
 use crate::error::config_error;
-use crate::protocol::output;
 use crate::schema::kind::Kind;
 use crate::schema::stream::Replaces;
 
@@ -67,33 +64,19 @@ pub fn check(
 
     let declared = spec.dedup.iter().flat_map(|dedup| &dedup.cursor).map(|cursor| cursor.field_type.kind).next();
     let cursor = design.layout.slots.iter().zip(&design.layout.columns).find(|(slot, _)| slot.is_cursor);
-    match (declared, cursor) {
-        (Some(kind @ (Kind::Integer | Kind::Number)), Some((_, column))) if column.kind() == Kind::Text => {
-            Err(config_error(format!(
-                "the cursor is a number, but its column {:?} is text, in which 9 follows 10. \
-                 Change the column to {}, or drop the table and refresh the stream",
-                column.name,
-                dialect.sql_type(kind).name
-            )))
+    let (Some(kind), Some((_, column))) = (declared, cursor) else { return Ok(()) };
+    let is_text = column.kind() == Kind::Text;
+    let fault = match kind {
+        Kind::Integer | Kind::Number if is_text => "a number, but its column is text, in which 9 follows 10",
+        _ if kind.has_date() && is_text && dialect.limits().sorts_text_as_time => return Ok(()),
+        _ if (kind.has_date() || matches!(kind, Kind::Time | Kind::TimeTz)) && (is_text || column.kind().is_json()) => {
+            "a time, but its column is text or JSON, in which an older time can follow a newer"
         }
-        _ => Ok(()),
-    }
-}
-
-/// No error: times that a source always spells alike do sort as text.
-pub fn warn_of_times_in_text(dialect: &dyn Dialect, Table { spec, layout, name, .. }: &Table) {
-    let declared = spec.dedup.iter().flat_map(|dedup| &dedup.cursor).map(|cursor| cursor.field_type.kind).next();
-    let cursor = layout.slots.iter().zip(&layout.columns).find(|(slot, _)| slot.is_cursor);
-    if let (Some(kind @ (Kind::Timestamp | Kind::TimestampTz | Kind::Time | Kind::TimeTz)), Some((_, column))) =
-        (declared, cursor)
-        && column.kind() == Kind::Text
-        && !dialect.sorts_text_as_time(&column.sql_type)
-    {
-        output::warn(format!(
-            "The cursor {:?} of {name} is a time in a text column, so an older row can win unless all values have the \
-             same zone and number of digits. Change the column to {}, or drop the table and refresh the stream",
-            column.name,
-            dialect.sql_type(kind).name
-        ));
-    }
+        _ => return Ok(()),
+    };
+    // Some databases keep this kind as text too, in one spelling.
+    let wanted = dialect.sql_type(kind).name;
+    let change =
+        if wanted == column.sql_type.name { String::new() } else { format!(", or change the column to {wanted}") };
+    Err(config_error(format!("the cursor {:?} is {fault}. Drop the table and refresh the stream{change}", column.name)))
 }

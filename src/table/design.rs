@@ -70,10 +70,14 @@ impl<'a> Designer<'a> {
             let known = mappings.get(&path);
             let name = known.map(|mapping| mapping.column.clone()).or_else(|| new_names.next()).unwrap_or_default();
             let remembered = known.map(|mapping| mapping.kind);
-            let (kind, sql_type) = match user_types::find(self, &name, remembered, wanted.field_type)? {
+            let (kind, mut sql_type) = match user_types::find(self, &name, remembered, wanted.field_type)? {
                 Some(sql_type) => (Kind::Other, sql_type),
                 None => self.column_type(&name, remembered, &wanted).map(|sql_type| (sql_type.kind, sql_type))?,
             };
+            // We spell times alike only in a column that we made for them.
+            if matches!(kind, Kind::Text | Kind::Other) {
+                sql_type.spells = wanted.field_type.map(|field_type| field_type.kind).filter(|kind| kind.has_date());
+            }
             let must_be_typed = wanted.slot.identifies_row() || path.len() > 1 || path[0] == DELETED_AT_FIELD;
             if self.stored(&name).next().is_none() && !room.take(sql_type.kind, must_be_typed) {
                 overflow.push(wanted.slot.field);

@@ -4,9 +4,9 @@ use std::sync::Mutex;
 
 use anyhow::Context;
 
+use super::Table;
 use super::plan::{Plan, plan_and_apply};
 use super::staging::Staging;
-use super::{Table, comparison};
 use crate::destination::Link;
 use crate::error::transient_error;
 use crate::schema::stream::{Replaces, StreamSpec};
@@ -36,7 +36,6 @@ pub fn prepare(link: &mut Link, mut specs: Vec<StreamSpec>) -> anyhow::Result<Ve
             let cause = format!("another process keeps taking over the rows that are staged for {name}");
             return Err(transient_error(cause).context(spec.id.clone()));
         }
-        tables.iter().for_each(|table| comparison::warn_of_times_in_text(link.dialect(), table));
         return Ok(tables);
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use serde::Serialize;
+
 /// `digits` × 10^`exponent`. The digits are ASCII with no leading zero, so zero has none.
 /// Trailing zeros are kept: 1.50 stays 1.50 in a column that remembers scale.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,6 +65,13 @@ impl<'a> Decimal<'a> {
         let zeros = self.digits.iter().rev().take_while(|&&digit| digit == b'0').count();
         let digits = &self.digits[..self.digits.len() - zeros];
         Self { digits, exponent: if digits.is_empty() { 0 } else { self.exponent + zeros as i64 }, ..self }
+    }
+
+    /// Whether a float prints as this number. Of two forms as short, databases print the even one, as JSON writers do
+    /// and `Display` does not.
+    pub fn is_shortest_form_of(self, float: impl Serialize) -> bool {
+        let printed = serde_json::to_string(&float).unwrap_or_default();
+        Decimal::parse(&printed, &mut Vec::new()).is_some_and(|printed| printed.normalized() == self.normalized())
     }
 
     /// Digits before the point; negative for the zeros that follow it, as in 0.001.

@@ -8,6 +8,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::decimal::Decimal;
+use super::json_number::{JsonNumbers, SAFE_LENGTH};
 
 /// The characters that a column can store.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,7 +23,13 @@ impl Repertoire {
     /// Latin-1, with signs in place of most control characters above ASCII.
     pub const WINDOWS_1252: Self = Self { nul: true, last: '™' };
 
+    /// The same without NUL, and without the five control characters that stand for its unassigned bytes.
+    pub const STRICT_WINDOWS_1252: Self = Self { nul: false, ..Self::WINDOWS_1252 };
+
     fn holds(self, character: char) -> bool {
+        if self == Self::STRICT_WINDOWS_1252 {
+            return !matches!(character, '\0' | '\u{80}'..='\u{9f}') && Self::WINDOWS_1252.holds(character);
+        }
         if self == Self::WINDOWS_1252 && !matches!(character, '\0'..='\x7f' | '\u{a0}'..='ÿ') {
             return "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ".contains(character);
         }
@@ -195,19 +202,22 @@ pub struct JsonLimits {
     pub integer_digits: usize,
     /// Of a member's name.
     pub name_bytes: usize,
+    pub numbers: JsonNumbers,
 }
 
 impl JsonLimits {
     pub const fn new(depth: usize, digits: Option<(i64, i64)>) -> Self {
-        Self { depth, digits, integer_digits: usize::MAX, name_bytes: usize::MAX }
+        Self { depth, digits, integer_digits: usize::MAX, name_bytes: usize::MAX, numbers: JsonNumbers::Exact }
     }
 }
 
 /// The same JSON with unstorable characters replaced (then owned), or `None` if it passes the limits.
-pub fn fit(json: &str, limits: JsonLimits, repertoire: Repertoire) -> Option<Cow<'_, str>> {
+/// Also says whether the database will round a number in it.
+pub fn fit(json: &str, limits: JsonLimits, repertoire: Repertoire) -> Option<(Cow<'_, str>, bool)> {
     if repertoire.last == char::MAX && is_plainly_within(json, limits) {
-        return Some(Cow::Borrowed(json));
+        return Some((Cow::Borrowed(json), false));
     }
+    let mut is_rounded = false;
     let (mut depth, mut position, mut rewritten) = (0, 0, None::<String>);
     for (token, text) in tokens(json) {
         let mut replacement = None;
@@ -217,6 +227,7 @@ pub fn fit(json: &str, limits: JsonLimits, repertoire: Repertoire) -> Option<Cow
             Token::Close => depth -= 1,
             Token::Number if limits.digits.is_some_and(|digits| !number_fits(text, digits)) => return None,
             Token::Number if is_longer_integer(text, limits.integer_digits) => return None,
+            Token::Number => is_rounded = is_rounded || !limits.numbers.keeps(text),
             Token::String { .. }
                 if text.len() > limits.name_bytes
                     && json[position + text.len()..].trim_ascii_start().starts_with(':')
@@ -238,7 +249,7 @@ pub fn fit(json: &str, limits: JsonLimits, repertoire: Repertoire) -> Option<Cow
         }
         position += text.len();
     }
-    Some(rewritten.map_or(Cow::Borrowed(json), Cow::Owned))
+    Some((rewritten.map_or(Cow::Borrowed(json), Cow::Owned), is_rounded))
 }
 
 /// The same JSON with each string cut to `max_bytes` (then owned), or `None` if a member's name is longer.
@@ -272,6 +283,13 @@ fn is_plainly_within(json: &str, limits: JsonLimits) -> bool {
     bytes.len() <= (2 * limits.depth).min(limits.integer_digits).min(limits.name_bytes)
         && bytes.len() as i64 <= most_digits
         && !bytes.iter().zip(bytes.iter().skip(1)).fold(false, |found, pair| found | is_suspect(pair))
+        && (limits.numbers == JsonNumbers::Exact || !may_hold_long_number(bytes))
+}
+
+/// A number longer than `SAFE_LENGTH` covers a whole block of half that length.
+fn may_hold_long_number(json: &[u8]) -> bool {
+    let (blocks, _) = json.as_chunks::<{ SAFE_LENGTH.div_ceil(2) }>();
+    blocks.iter().any(|block| block.iter().fold(true, |all, byte| all & (b'-'..=b'9').contains(byte)))
 }
 
 fn is_longer_integer(number: &str, digits: usize) -> bool {
@@ -348,7 +366,7 @@ mod tests {
     fn replaces_only_what_cannot_be_stored() {
         assert_eq!(unquote(r#""a\ud800b\u0000\ud83d\ude00""#, NO_NUL), ("a\u{fffd}b\u{fffd}😀".into(), true));
         assert_eq!(unquote(r#""\\u0000""#, NO_NUL), (r"\u0000".into(), false));
-        assert_eq!(fit(r#"{"k\u0000":["\\u0000"]}"#, LIMITS, NO_NUL).unwrap(), "{\"k\u{fffd}\":[\"\\\\u0000\"]}");
+        assert_eq!(fit(r#"{"k\u0000":["\\u0000"]}"#, LIMITS, NO_NUL).unwrap().0, "{\"k\u{fffd}\":[\"\\\\u0000\"]}");
     }
 
     #[test]
@@ -356,6 +374,15 @@ mod tests {
         assert!(fit(r#"[[["[[[["]],1e9,0.00001]"#, LIMITS, NO_NUL).is_some());
         for json in ["[[[[]]]]", "[1e10]", "[0.000001]", "[0e99999999999999999999]"] {
             assert_eq!(fit(json, LIMITS, NO_NUL), None, "{json}");
+        }
+    }
+
+    #[test]
+    fn finds_a_rounded_number_wherever_it_starts() {
+        let limits = JsonLimits { numbers: JsonNumbers::Integers, ..JsonLimits::new(100, None) };
+        for spaces in (0..16).map(|count| " ".repeat(count)) {
+            let is_rounded = |value| fit(&format!("[{spaces}{value}]"), limits, NO_NUL).unwrap().1;
+            assert_eq!(["9007199254740993.0", r#""9007199254740993.0""#, "0.5"].map(is_rounded), [true, false, false]);
         }
     }
 

@@ -2,6 +2,7 @@
 
 pub mod decimal;
 pub mod json;
+pub mod json_number;
 pub mod temporal;
 pub mod temporal_text;
 

@@ -5,6 +5,10 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::temporal::{NANOS_PER_DAY, NANOS_PER_SECOND, days_from_date};
 
+/// The dates and timestamps that SQL can read from text, as a pattern that databases understand too.
+pub const ISO_8601: &str = "^[0-9]{4}-(0[1-9]|1[0-2])-[0-3][0-9]\
+    ([T ]([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]+)?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?)?$";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Clock {
     /// Since midnight; a whole day for `24:00`.

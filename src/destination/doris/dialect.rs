@@ -10,6 +10,7 @@ use crate::destination::merge::Merge;
 use crate::schema::kind::Kind;
 use crate::schema::names::{self, Style};
 use crate::value::json::{self, JsonLimits, Repertoire};
+use crate::value::json_number::JsonNumbers;
 
 pub const FRACTION_DIGITS: u8 = 6;
 const MAX_TABLE_NAME_BYTES: usize = 64;
@@ -53,11 +54,18 @@ impl DorisDialect {
             text_bytes: string_bytes,
             json_bytes: string_bytes,
             // A number that is no integer is stored as a 64-bit float.
-            json: JsonLimits { integer_digits: 38, name_bytes: 255, ..JsonLimits::new(100, Some((308, 1000))) },
+            json: JsonLimits {
+                integer_digits: 38,
+                name_bytes: 255,
+                numbers: JsonNumbers::Integers,
+                ..JsonLimits::new(100, Some((308, 1000)))
+            },
             // 0001-01-01 to 9999-12-31. Doris has a year 0 too, but without the leap day.
             dates: -719_162..=2_932_896,
             timestamps: -719_162..=2_932_896,
             infinite_dates: false,
+            keeps_time_offsets: true,
+            sorts_text_as_time: false,
         };
         Self { database, replicas, limits }
     }
@@ -132,7 +140,7 @@ impl Dialect for DorisDialect {
             Kind::Time | Kind::TimeTz => ("string", Capacity::Fraction(FRACTION_DIGITS)),
             Kind::Object | Kind::Array | Kind::Json => ("json", Capacity::Unbounded),
         };
-        SqlType { name: name.into(), kind, capacity, repertoire: Repertoire::UNICODE }
+        SqlType { name: name.into(), kind, capacity, repertoire: Repertoire::UNICODE, spells: None }
     }
 
     fn literal(&self, text: &str) -> String {

@@ -16,6 +16,9 @@ pub fn retype(session: &mut dyn Session, dialect: &dyn Dialect, change: &Retype)
     }
     let stored = session.describe(&table.schema, &[&table.name])?.into_values().next();
     let stored = stored.ok_or_else(|| DbError::new(Class::MissingTable, format!("{table} is gone")))?;
+    if (change.from.kind, change.to.kind) == (Kind::Number, Kind::Json) {
+        check_digits(session, dialect, change)?;
+    }
     let twin = twin(dialect, table);
     let mut replace = || {
         let mut copied = 0;
@@ -31,6 +34,24 @@ pub fn retype(session: &mut dyn Session, dialect: &dyn Dialect, change: &Retype)
         // If this fails too, the next try starts by dropping it.
         let _ = session.execute(&dialect.drop_table(&twin));
     })
+}
+
+/// JSON keeps a fraction as a float, and nothing would flag the rows that it rounds.
+fn check_digits(session: &mut dyn Session, dialect: &dyn Dialect, change: &Retype) -> DbResult<()> {
+    let Retype { table, column, from, .. } = change;
+    if !matches!(from.capacity, Capacity::Digits { scale: 1.., .. }) {
+        return Ok(());
+    }
+    let as_text =
+        Retype { table: table.clone(), column: column.clone(), from: from.clone(), to: dialect.sql_type(Kind::Text) };
+    let text = converted(&format!("abs({})", dialect.quote(column)), &as_text);
+    let is_long = format!("{text} LIKE '%.%' AND length({text}) > {}", f64::DIGITS + 1);
+    if session.count(&format!("SELECT count(*) FROM {} WHERE {is_long}", dialect.table(table)))? == 0 {
+        return Ok(());
+    }
+    let cause =
+        "JSON would round its fractions of more than 15 digits. Round or remove them, or restore the field's type";
+    Err(DbError::new(Class::Config, cause))
 }
 
 fn twin(dialect: &dyn Dialect, table: &TableName) -> TableName {

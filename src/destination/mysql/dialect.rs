@@ -7,6 +7,7 @@ use crate::destination::merge::Merge;
 use crate::schema::kind::Kind;
 use crate::schema::names::Style;
 use crate::value::json::{self, JsonLimits};
+use crate::value::json_number::JsonNumbers;
 
 /// The invisible primary key of our tables. Some servers insist on one, and replicas find rows by it.
 pub const ROW_ID: &str = "_airbyte_row_id";
@@ -57,12 +58,18 @@ impl MysqlDialect {
             json_bytes: u32::MAX as usize,
             json: match server.flavor {
                 // Its numbers are doubles, and it refuses one that is too large.
-                Flavor::Mysql => JsonLimits { name_bytes: 65_535, ..JsonLimits::new(100, Some((308, 1100))) },
+                Flavor::Mysql => JsonLimits {
+                    name_bytes: 65_535,
+                    numbers: JsonNumbers::RapidJson,
+                    ..JsonLimits::new(100, Some((308, 1100)))
+                },
                 Flavor::Mariadb => JsonLimits::new(31, None),
             },
             dates: DAYS,
             timestamps: DAYS,
             infinite_dates: false,
+            keeps_time_offsets: true,
+            sorts_text_as_time: true,
         };
         Self { server, database: database.to_owned(), limits }
     }
@@ -216,10 +223,6 @@ impl Dialect for MysqlDialect {
 
     fn identity(&self, value: &str, sql_type: &SqlType) -> String {
         expressions::identity(value, sql_type)
-    }
-
-    fn sorts_text_as_time(&self, sql_type: &SqlType) -> bool {
-        types::is_airbyte_zoned(sql_type)
     }
 
     fn sort_terms(&self, value: &str, sql_type: &SqlType) -> Vec<String> {

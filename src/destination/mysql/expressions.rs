@@ -5,10 +5,10 @@ use super::types;
 use crate::destination::column::{Capacity, SqlType};
 use crate::schema::kind::Kind;
 use crate::value::json;
+use crate::value::temporal_text::ISO_8601;
 
 /// Longer text is told apart by its hash, as the server sorts by a value's start only.
 const IDENTITY_BYTES: usize = 64;
-const DATE: &str = "[0-9]{4}-(0[1-9]|1[0-2])-[0-3][0-9]";
 const CLOCK: &str = "([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]+)?";
 const OFFSET: &str = "[+-][0-9]{2}(:?[0-9]{2})?";
 
@@ -37,10 +37,11 @@ pub fn identity(value: &str, sql_type: &SqlType) -> String {
 
 pub fn sort_terms(value: &str, sql_type: &SqlType) -> Vec<String> {
     match sql_type.kind {
-        Kind::Text if types::is_airbyte_zoned(sql_type) => {
-            let is_instant = format!("{} REGEXP '^{DATE}[T ]{CLOCK}(Z|{OFFSET})$'", utf8(value));
+        Kind::Text if sql_type.spells.is_some() => {
+            let is_instant = format!("{} REGEXP '{ISO_8601}'", utf8(value));
+            let applies_offset = sql_type.spells == Some(Kind::TimestampTz);
             vec![
-                format!("if({is_instant}, {}, NULL)", epoch_micros(&utf8(value), true)),
+                format!("if({is_instant}, {}, NULL)", epoch_micros(&utf8(value), applies_offset)),
                 format!("if({is_instant}, NULL, {})", bytes(value, sql_type)),
             ]
         }

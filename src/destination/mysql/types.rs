@@ -9,8 +9,6 @@ use crate::value::json::Repertoire;
 
 /// A time with its offset, as `12:00:00.000000+05:30`.
 const ZONED_TIME: &str = "varchar(32) COLLATE ascii_bin";
-/// Airbyte's connector keeps a zoned timestamp in this type, as the source spelled it.
-const AIRBYTE_ZONED: &str = "varchar(1024)";
 const ASCII: Repertoire = Repertoire { nul: true, last: '\x7f' };
 
 /// By bytes, trailing spaces included.
@@ -22,7 +20,7 @@ pub fn collation(flavor: Flavor) -> &'static str {
 }
 
 fn unicode(name: impl Into<Cow<'static, str>>, kind: Kind, capacity: Capacity) -> SqlType {
-    SqlType { name: name.into(), kind, capacity, repertoire: Repertoire::UNICODE }
+    SqlType { name: name.into(), kind, capacity, repertoire: Repertoire::UNICODE, spells: None }
 }
 
 pub fn for_kind(kind: Kind) -> SqlType {
@@ -55,10 +53,6 @@ pub fn in_ddl(sql_type: &SqlType, flavor: Flavor) -> String {
 
 pub fn has_other_collation(sql_type: &SqlType) -> bool {
     sql_type.name.contains(" COLLATE ")
-}
-
-pub fn is_airbyte_zoned(sql_type: &SqlType) -> bool {
-    sql_type.name.starts_with(AIRBYTE_ZONED)
 }
 
 /// A column as `information_schema` has it. What does not apply is empty.
@@ -106,6 +100,11 @@ pub fn read(stored: Stored, flavor: Flavor) -> SqlType {
         "datetime" => (Kind::Timestamp, Capacity::Fraction(size as u8)),
         "timestamp" => (Kind::TimestampTz, Capacity::UnixTime(size as u8)),
         "time" => (Kind::Time, Capacity::Fraction(size as u8)),
+        "year" => (Kind::Integer, Capacity::Year),
+        "bit" => (Kind::Integer, Capacity::UnsignedBits(size as u8)),
+        "binary" => (Kind::Other, Capacity::Padded { length: size, counts_bytes: true }),
+        "varbinary" | "tinyblob" | "blob" | "mediumblob" => (Kind::Other, Capacity::Bytes(octets)),
+        "enum" | "set" => (Kind::Other, Capacity::Labels { several: data_type == "set" }),
         "json" => return for_kind(Kind::Json),
         _ => (Kind::Other, Capacity::Unbounded),
     };
@@ -120,5 +119,5 @@ pub fn read(stored: Stored, flavor: Flavor) -> SqlType {
         other if other.is_empty() || other == collation(flavor) => column_type.to_owned(),
         other => format!("{column_type} COLLATE {other}"),
     };
-    SqlType { name: name.into(), kind, capacity, repertoire }
+    SqlType { name: name.into(), kind, capacity, repertoire, spells: None }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::dialect::{ANY_NUMERIC, PostgresDialect};
+use super::dialect::{ANY_NUMERIC, MAX_NAME_BYTES, PostgresDialect};
 use crate::destination::column::{Capacity, Column, Description, Index, SqlType};
 use crate::destination::dialect::join;
 use crate::destination::error::{Class, DbError, DbResult};
@@ -11,6 +11,10 @@ use crate::destination::{Dialect, Session};
 use crate::schema::kind::Kind;
 use crate::value::json::Repertoire;
 
+/// Types whose input the server refuses or keeps whole, though it may print it another way.
+const LOSSLESS: [&str; 8] = ["uuid", "inet", "cidr", "macaddr", "bytea", "xml", "\"bit\"", "bit varying"];
+/// `money` has 63 bits, of which its locale says how many digits follow the point.
+const MONEY_DIGITS: i32 = 18;
 const IS_TABLE: &str = "c.relkind IN ('r', 'p')";
 
 pub fn list_tables(session: &mut dyn Session, dialect: &dyn Dialect, schema: &str) -> DbResult<Option<Vec<String>>> {
@@ -58,9 +62,15 @@ pub fn describe(
             "t" => table.dropped_columns += 1,
             _ => {
                 let mut sql_type = sql_type(dialect.repertoire, base, name, modifier.parse().unwrap_or(-1));
-                if let (Capacity::Characters(length), true) = (sql_type.capacity, dialect.stores_bytes) {
-                    sql_type.capacity = Capacity::Bytes(length);
-                }
+                sql_type.capacity = match sql_type.capacity {
+                    Capacity::Characters(length) if dialect.stores_bytes => Capacity::Bytes(length),
+                    Capacity::Padded { length, .. } => Capacity::Padded { length, counts_bytes: dialect.stores_bytes },
+                    _ if sql_type.name == "money" => {
+                        let scale = session.integer("SELECT scale(0::money::numeric)")?.unwrap_or(0) as i32;
+                        Capacity::Digits { whole: MONEY_DIGITS - scale, scale }
+                    }
+                    capacity => capacity,
+                };
                 table.columns.push(Column::nullable(column, sql_type));
             }
         }
@@ -84,7 +94,15 @@ pub fn sql_type(repertoire: Repertoire, base: String, mut name: String, modifier
         "real" => (Kind::Number, Capacity::Float32),
         "double precision" => (Kind::Number, Capacity::Float64),
         "numeric" => (Kind::Number, packed.map_or(ANY_NUMERIC, numeric_digits)),
-        "text" | "character varying" | "bpchar" => {
+        // Sent as a number: as text, its point would mean what the server's locale says.
+        "money" => (Kind::Number, Capacity::Unbounded),
+        "bpchar" => {
+            let padded = |length| Capacity::Padded { length: length as u32, counts_bytes: false };
+            (Kind::Text, packed.map_or(Capacity::Trimmed(u32::MAX), padded))
+        }
+        "name" => (Kind::Other, Capacity::Bytes(MAX_NAME_BYTES as u32)),
+        "\"char\"" => (Kind::Other, Capacity::Bytes(1)),
+        "text" | "character varying" => {
             (Kind::Text, packed.map_or(Capacity::Unbounded, |length| Capacity::Characters(length as u32)))
         }
         "date" => (Kind::Date, Capacity::Unbounded),
@@ -93,13 +111,14 @@ pub fn sql_type(repertoire: Repertoire, base: String, mut name: String, modifier
         "time without time zone" => (Kind::Time, fraction),
         "time with time zone" => (Kind::TimeTz, fraction),
         "json" | "jsonb" => (Kind::Json, Capacity::Unbounded),
-        _ => {
+        _ if LOSSLESS.contains(&base.as_str()) => {
             // A cast to a type with a length would cut the value in silence.
             name = base;
             (Kind::Other, Capacity::Unbounded)
         }
+        _ => (Kind::Other, Capacity::Unknown),
     };
-    SqlType { name: name.into(), kind, capacity, repertoire }
+    SqlType { name: name.into(), kind, capacity, repertoire, spells: None }
 }
 
 /// The precision is in the high half, and the scale, which may be negative, in the low eleven bits.

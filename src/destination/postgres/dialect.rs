@@ -8,7 +8,7 @@ use crate::schema::kind::Kind;
 use crate::schema::names::{self, Style};
 use crate::value::json::{JsonLimits, Repertoire};
 
-const MAX_NAME_BYTES: usize = 63;
+pub const MAX_NAME_BYTES: usize = 63;
 const NUMERIC_WHOLE: i32 = 131_072;
 const NUMERIC_SCALE: i32 = 16_383;
 pub const ANY_NUMERIC: Capacity = Capacity::Digits { whole: NUMERIC_WHOLE, scale: NUMERIC_SCALE };
@@ -39,6 +39,8 @@ static LIMITS: Limits = Limits {
     dates: FIRST_DAY..=2_145_042_905,
     timestamps: FIRST_DAY..=106_762_939,
     infinite_dates: true,
+    keeps_time_offsets: true,
+    sorts_text_as_time: false,
 };
 
 #[derive(Clone)]
@@ -51,15 +53,12 @@ pub struct PostgresDialect {
 
 impl PostgresDialect {
     pub fn new(default_schema: &str, server_encoding: &str) -> Self {
-        let last = match server_encoding {
-            "LATIN1" => '\u{ff}',
-            _ => char::MAX,
+        let repertoire = match server_encoding {
+            "LATIN1" => Repertoire { nul: false, last: '\u{ff}' },
+            "WIN1252" => Repertoire::STRICT_WINDOWS_1252,
+            _ => Repertoire { nul: false, last: char::MAX },
         };
-        Self {
-            default_schema: default_schema.to_owned(),
-            repertoire: Repertoire { nul: false, last },
-            stores_bytes: server_encoding == "SQL_ASCII",
-        }
+        Self { default_schema: default_schema.to_owned(), repertoire, stores_bytes: server_encoding == "SQL_ASCII" }
     }
 
     pub fn alter_type(&self, Retype { table, column, from, to }: &Retype) -> String {
@@ -114,7 +113,7 @@ impl Dialect for PostgresDialect {
             Kind::TimeTz => ("time with time zone", Capacity::Fraction(6)),
             Kind::Object | Kind::Array | Kind::Json => ("jsonb", Capacity::Unbounded),
         };
-        SqlType { name: name.into(), kind, capacity, repertoire: self.repertoire }
+        SqlType { name: name.into(), kind, capacity, repertoire: self.repertoire, spells: None }
     }
 
     /// Rounded up to the widest alignment. A value longer than 24 bytes can be moved out of the row.

@@ -11,19 +11,51 @@ use sqlx::{Arguments, Encode, Postgres, Type};
 use super::dialect::PostgresDialect;
 use super::encoder::{JSONB, TEXT, wire_type};
 use crate::destination::Dialect;
-use crate::destination::column::{Column, TableName};
+use crate::destination::column::{Capacity, Column, TableName};
 use crate::destination::dialect::join;
 use crate::destination::rows::Rows;
 use crate::schema::kind::Kind;
 
+const META: &str = "_airbyte_meta";
+
 /// `uniform` says which columns have one value for all rows. Those are sent, and parsed by the server, once.
 pub fn statement(dialect: &PostgresDialect, table: &TableName, columns: &[Column], uniform: &[bool]) -> String {
-    let values = join(columns.iter().zip(uniform).zip(1..), ", ", |((column, uniform), number)| {
-        let cast = if travels_as_text(column) { format!("::{}", column.sql_type.name) } else { String::new() };
+    let cast =
+        |column: &Column| if travels_as_text(column) { format!("::{}", column.sql_type.name) } else { String::new() };
+    let meta =
+        columns.iter().position(|column| column.name == META).filter(|_| columns.iter().any(is_judged_by_server));
+    let sent = join(columns.iter().zip(uniform).zip(1..), ", ", |((column, uniform), number)| {
+        let cast = if meta.is_some() && is_judged_by_server(column) { String::new() } else { cast(column) };
         // In the select list the arrays are read in step; `FROM unnest(..)` would first copy them to a tuple store.
         if *uniform { format!("(SELECT (${number})[1]{cast})") } else { format!("unnest(${number}){cast}") }
     });
-    dialect.insert_select(table, columns, &format!("SELECT {values}"))
+    let Some(meta) = meta else { return dialect.insert_select(table, columns, &format!("SELECT {sent}")) };
+    let values = join(columns.iter().enumerate(), ", ", |(position, column)| match is_judged_by_server(column) {
+        _ if position == meta => flagged_meta(dialect, columns, meta),
+        true => format!("c{position}{}", cast(column)),
+        false => format!("c{position}"),
+    });
+    let names = join(0..columns.len(), ", ", |position| format!("c{position}"));
+    dialect.insert_select(table, columns, &format!("SELECT {values} FROM (SELECT {sent}) sent ({names})"))
+}
+
+fn is_judged_by_server(column: &Column) -> bool {
+    column.sql_type.capacity == Capacity::Unknown
+}
+
+/// The row's meta, with a change for each value that its type prints otherwise than it was sent.
+fn flagged_meta(dialect: &PostgresDialect, columns: &[Column], meta: usize) -> String {
+    let judged = columns.iter().enumerate().filter(|(_, column)| is_judged_by_server(column));
+    let changes = join(judged, " || ", |(position, column)| {
+        format!(
+            "CASE WHEN c{position}::{}::text <> c{position} THEN jsonb_build_array(jsonb_build_object(\
+               'field', {}, 'change', 'TRUNCATED', 'reason', 'DESTINATION_SERIALIZATION_ERROR', \
+               'original', left(to_json(c{position})::text, 4096))) ELSE '[]' END",
+            column.sql_type.name,
+            dialect.literal(&column.name)
+        )
+    });
+    format!("jsonb_set(c{meta}::jsonb, '{{changes}}', (c{meta}::jsonb -> 'changes') || {changes})")
 }
 
 /// In a jsonb array, the server would keep every value's parse tree in memory until the statement ends.

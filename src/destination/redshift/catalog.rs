@@ -59,6 +59,7 @@ fn sql_type(dialect: &dyn Dialect, catalog_name: &str, modifier: i32) -> SqlType
         Capacity::Characters(length) => {
             SqlType { name: format!("{base}({length})").into(), capacity: Capacity::Bytes(length), ..found }
         }
+        Capacity::Padded { length, .. } => SqlType { name: format!("{base}({length})").into(), ..found },
         Capacity::Digits { whole, scale } => {
             SqlType { name: format!("{base}({},{scale})", whole + scale).into(), ..found }
         }

@@ -7,6 +7,7 @@ use crate::destination::session::Retype;
 use crate::schema::kind::Kind;
 use crate::schema::names::{self, Style};
 use crate::value::json::{self, JsonLimits, Repertoire};
+use crate::value::json_number::JsonNumbers;
 
 const MAX_NAME_BYTES: usize = 127;
 /// Without a length, VARCHAR and TEXT hold 256 bytes.
@@ -55,10 +56,12 @@ static LIMITS: Limits = Limits {
     // SUPER holds 16 MB, but takes more than 1 MB only from files.
     json_bytes: 1_000_000,
     // What is too long for a DECIMAL becomes a 64-bit float.
-    json: JsonLimits::new(MAX_JSON_DEPTH, Some((308, 340))),
+    json: JsonLimits { numbers: JsonNumbers::Decimals(38), ..JsonLimits::new(MAX_JSON_DEPTH, Some((308, 340))) },
     dates: DAYS,
     timestamps: DAYS,
     infinite_dates: false,
+    keeps_time_offsets: false,
+    sorts_text_as_time: false,
 };
 
 #[derive(Clone)]
@@ -178,7 +181,7 @@ impl Dialect for RedshiftDialect {
             Kind::TimeTz => ("time with time zone", Capacity::Fraction(6)),
             Kind::Object | Kind::Array | Kind::Json => ("super", Capacity::Unbounded),
         };
-        SqlType { name: name.into(), kind, capacity, repertoire: REPERTOIRE }
+        SqlType { name: name.into(), kind, capacity, repertoire: REPERTOIRE, spells: None }
     }
 
     fn literal(&self, text: &str) -> String {

@@ -7,6 +7,7 @@ use crate::destination::merge::Merge;
 use crate::schema::kind::Kind;
 use crate::schema::names::{self, Style};
 use crate::value::json::JsonLimits;
+use crate::value::json_number::JsonNumbers;
 
 /// The limit is in characters, of which there are never more than bytes.
 pub const MAX_NAME_LENGTH: usize = 255;
@@ -48,10 +49,12 @@ static LIMITS: Limits = Limits {
     text_bytes: DEFAULT_TEXT_LENGTH as usize,
     json_bytes: 128_000_000,
     // A number that has no exact type becomes a float.
-    json: JsonLimits::new(MAX_JSON_DEPTH, Some((308, 323))),
+    json: JsonLimits { numbers: JsonNumbers::Decimals(38), ..JsonLimits::new(MAX_JSON_DEPTH, Some((308, 323))) },
     dates: DAYS,
     timestamps: DAYS,
     infinite_dates: false,
+    keeps_time_offsets: true,
+    sorts_text_as_time: false,
 };
 
 #[derive(Clone)]

@@ -14,7 +14,7 @@ const MOST_DIGITS: i32 = 38;
 const FRACTION_DIGITS: i32 = 9;
 
 fn sql_type(name: impl Into<Cow<'static, str>>, kind: Kind, capacity: Capacity) -> SqlType {
-    SqlType { name: name.into(), kind, capacity, repertoire: Repertoire::UNICODE }
+    SqlType { name: name.into(), kind, capacity, repertoire: Repertoire::UNICODE, spells: None }
 }
 
 fn fixed(precision: i32, scale: i32) -> SqlType {

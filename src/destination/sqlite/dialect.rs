@@ -34,6 +34,8 @@ static LIMITS: Limits = Limits {
     dates: -ANY_DAY..=ANY_DAY,
     timestamps: -ANY_DAY..=ANY_DAY,
     infinite_dates: false,
+    keeps_time_offsets: true,
+    sorts_text_as_time: true,
 };
 
 pub struct SqliteDialect;
@@ -78,7 +80,7 @@ impl Dialect for SqliteDialect {
             }
             _ => ("TEXT", Capacity::Unbounded),
         };
-        SqlType { name: name.into(), kind, capacity, repertoire: Repertoire::UNICODE }
+        SqlType { name: name.into(), kind, capacity, repertoire: Repertoire::UNICODE, spells: None }
     }
 
     fn literal(&self, text: &str) -> String {
@@ -98,6 +100,10 @@ impl Dialect for SqliteDialect {
     }
 
     fn sort_terms(&self, value: &str, sql_type: &SqlType) -> Vec<String> {
+        if let Some(kind) = sql_type.spells.filter(|_| sql_type.kind == Kind::Text || sql_type.kind.has_date()) {
+            let is_zoned = if kind == Kind::TimestampTz { "TRUE" } else { "FALSE" };
+            return self.sort_terms(&format!("stored_timestamp({value}, {is_zoned})"), &self.sql_type(kind));
+        }
         let by_text = self.identity(value, sql_type);
         match sql_type.kind {
             // The cast reads the year, which alone may have a sign or more digits.
