@@ -12,6 +12,7 @@ every_dialect!(only [mysql, mariadb]:
     without_named_locks_a_merge_waits_for_another,
     without_named_locks_nothing_commits_under_a_lost_lock,
     a_server_wide_statement_timeout_is_lifted,
+    a_binary_log_that_is_flushed_late_draws_a_warning,
 );
 every_dialect!(only [mysql]: a_cap_on_transactions_is_named_with_its_setting, tidb_is_refused_by_name);
 
@@ -162,4 +163,13 @@ fn tidb_is_refused_by_name(db: &Db) {
     let write = rewriting(db.sync(&[]), |_, sql| Some(sql.replace("version()", "'8.0.11-TiDB-v8.5.0'")));
     let outcome = Connector::check(&write.config).run();
     outcome.never_printed("Upgrade").check_failed().mentions(&["TiDB", "not supported"]);
+}
+
+fn a_binary_log_that_is_flushed_late_draws_a_warning(db: &Db) {
+    let check = |sync_binlog: &'static str| {
+        let rewrite = move |_, sql: &str| Some(sql.replace("@@log_bin", "1").replace("@@sync_binlog", sync_binlog));
+        Connector::check(&rewriting(db.sync(&[]), rewrite).config).run()
+    };
+    check("0").check_succeeded().warned(&["sync_binlog", "crash"]);
+    assert_eq!(check("1").check_succeeded().warnings(), [""; 0]);
 }

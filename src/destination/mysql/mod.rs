@@ -52,10 +52,8 @@ pub fn open(config: &Value, patience: Patience) -> anyhow::Result<Opened> {
     let connector = config::read(config, server)?;
     let session = patience.run(|| MysqlSession::connect(&connector, &database))?;
     let dialect = session.dialect.clone();
-    if dialect.server.flushes_lazily {
-        output::warn(
-            "The server's innodb_flush_log_at_trx_commit is 0 or 2, so its crash can lose rows that a checkpoint covers",
-        );
+    if let Some(setting) = dialect.server.lazy_flush {
+        output::warn(format!("The server's {setting}, so its crash can lose rows that a checkpoint covers"));
     }
     Ok((Box::new(Mysql { connector, dialect }), Box::new(session)))
 }
@@ -88,7 +86,7 @@ mod tests {
             packet_bytes: 64 << 20,
             page_bytes: 16 << 10,
             folds_table_names: false,
-            flushes_lazily: false,
+            lazy_flush: None,
         };
         let dialect = MysqlDialect::new("shop", server);
         let sample = Sample::new("mysql", &dialect);

@@ -38,7 +38,8 @@ pub struct ServerFacts {
     pub packet_bytes: usize,
     pub page_bytes: usize,
     pub folds_table_names: bool,
-    pub flushes_lazily: bool,
+    /// A server-wide setting under which a crash can lose committed rows.
+    pub lazy_flush: Option<&'static str>,
 }
 
 /// None of these needs a privilege.
@@ -48,7 +49,8 @@ const SETTINGS: &str = "SET NAMES utf8mb4, sql_mode = 'STRICT_ALL_TABLES,NO_ENGI
     sort_buffer_size = cast(greatest(@@sort_buffer_size, 8388608) AS UNSIGNED)";
 
 const FACTS: &str = "SELECT @@max_allowed_packet, @@innodb_page_size, @@lower_case_table_names <> 0, \
-    @@innodb_flush_log_at_trx_commit IN (0, 2), @@log_bin AND @@binlog_format = 'STATEMENT'";
+    @@innodb_flush_log_at_trx_commit IN (0, 2), @@log_bin AND @@binlog_format = 'STATEMENT', \
+    @@log_bin AND @@sync_binlog <> 1 AND @@innodb_flush_log_at_trx_commit <> 3";
 
 /// Readers queue behind DDL that waits for a lock, so it must give way. And if our connection is lost and the server
 /// does not notice, only `wait_timeout` frees its locks.
@@ -66,7 +68,7 @@ pub fn connect(connector: &Connector) -> DbResult<(Connection, ServerFacts)> {
     let flavor = flavor(&version)?;
     let timeouts = timeouts(connector.route.stall_timeout);
     connection.execute(format!("{SETTINGS}, {timeouts}, {} = 0", flavor.statement_timeout()))?;
-    let [packet, page, folds, lazy, logs_statements] = fields(connection.query(FACTS)?.concat());
+    let [packet, page, folds, lazy_redo, logs_statements, lazy_binlog] = fields(connection.query(FACTS)?.concat());
     // Gap locks would make writers wait for each other, but a log of statements is right only with them.
     let isolation = if logs_statements == "1" { "REPEATABLE READ" } else { "READ COMMITTED" };
     connection.execute(format!("SET SESSION TRANSACTION ISOLATION LEVEL {isolation}"))?;
@@ -76,7 +78,12 @@ pub fn connect(connector: &Connector) -> DbResult<(Connection, ServerFacts)> {
         packet_bytes: size(packet)?,
         page_bytes: size(page)?,
         folds_table_names: folds == "1",
-        flushes_lazily: lazy == "1",
+        lazy_flush: match (&*lazy_redo, &*lazy_binlog) {
+            ("1", _) => Some("innodb_flush_log_at_trx_commit is 0 or 2"),
+            // Recovery rolls back what the binary log lacks.
+            (_, "1") => Some("binary log is on and its sync_binlog is not 1"),
+            _ => None,
+        },
     };
     connection.watch_statements(flavor.identity())?;
     Ok((connection, facts))
