@@ -146,6 +146,7 @@ fn missing_airbyte_columns_are_added(db: &Db) {
 
 fn rows_without_a_generation_are_the_oldest(db: &Db) {
     bare_table(db);
-    load(db, &refresh(people(), 1), [2]);
+    let refresh = refresh(people(), 1);
+    db.sync(&[&refresh]).with("replace_foreign_rows", true).run(completed(&refresh, [2])).succeeded();
     assert_eq!(db.ids(&people()), [2]);
 }

@@ -12,8 +12,9 @@ use crate::destination::session::{Lock, Retype, TextRows, fields};
 use crate::destination::{Dialect, Session};
 
 /// A path into SUPER may have capitals; and of two members with one name the last counts, as it does in a record.
-const SETTINGS: &str =
-    "SET timezone TO 'UTC'; SET enable_case_sensitive_identifier TO true; SET json_parse_dedup_attributes TO true";
+/// A cluster's timeout would cancel a long merge on every try.
+const SETTINGS: &str = "SET timezone TO 'UTC'; SET enable_case_sensitive_identifier TO true; \
+    SET json_parse_dedup_attributes TO true; SET statement_timeout TO 0";
 
 pub struct RedshiftSession {
     transport: Transport,
@@ -89,7 +90,7 @@ impl Session for RedshiftSession {
     fn limit_lock_waits(&mut self, table: &TableName) -> DbResult<()> {
         self.execute("SET statement_timeout TO 1000")?;
         self.execute(&self.dialect.lock_table(table))?;
-        self.execute("RESET statement_timeout").map(drop)
+        self.execute("SET statement_timeout TO 0").map(drop)
     }
 
     fn lock_holders(&mut self, table: &TableName) -> DbResult<Vec<String>> {
