@@ -135,7 +135,7 @@ impl Source {
     }
 
     fn read_log(&mut self, reader: &mut Reader) {
-        for (table, change) in self.log[reader.log_position..].to_vec() {
+        while let Some((table, change)) = self.log.get(reader.log_position).cloned() {
             let follows = |stream: &Value| stream["stream"]["name"] == table && stream["sync_mode"] == "incremental";
             reader.log_position += 1;
             if let Some(stream) = reader.streams.iter().position(follows) {
