@@ -1,4 +1,6 @@
 # docker build --build-arg DIALECT=postgres --tag destination-sql .
+#
+# Without DIALECT, the image holds every dialect.
 
 # The builder has the C compiler that ring and the bundled SQLite need.
 ARG BUILDER_IMAGE=rust:1.95-slim-bookworm
@@ -8,7 +10,8 @@ ARG RUNTIME_IMAGE=debian:bookworm-slim
 FROM ${BUILDER_IMAGE} AS builder
 WORKDIR /build
 COPY . .
-RUN cargo build --release --locked --bin destination-sql \
+ARG DIALECT
+RUN cargo build --release --locked --bin destination-sql ${DIALECT:+--no-default-features --features "$DIALECT"} \
     && mv target/release/destination-sql /destination-sql \
     && rm -rf target
 
@@ -20,14 +23,13 @@ RUN apt-get update \
 COPY --from=builder /destination-sql /usr/local/bin/destination-sql
 COPY LICENSE /usr/share/doc/destination-sql/LICENSE
 
-# Declared late, so that the images of all dialects share the layers above.
-ARG DIALECT=postgres
-ENV DESTINATION_DIALECT=${DIALECT} \
+ARG DIALECT
+ENV DESTINATION_DIALECT=${DIALECT:-postgres} \
     AIRBYTE_ENTRYPOINT=/usr/local/bin/destination-sql
 
 # Numeric, so that Kubernetes can verify runAsNonRoot.
 USER 1000:1000
 WORKDIR /home/airbyte
-# An unknown DIALECT fails the build, not the first sync.
+# A DIALECT that names no database fails the build, not the first sync.
 RUN destination-sql spec >/dev/null
 ENTRYPOINT ["/usr/local/bin/destination-sql"]

@@ -1,7 +1,5 @@
 //! Says who has to act on a failure. Errors travel as `anyhow` chains and are classified at the top.
 
-use std::fmt;
-
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -15,19 +13,12 @@ pub enum FailureType {
     System,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
     pub failure_type: FailureType,
     message: String,
 }
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Failure {}
 
 pub fn failure(failure_type: FailureType, message: String) -> anyhow::Error {
     Failure { failure_type, message }.into()

@@ -4,10 +4,10 @@
 use std::io::{Cursor, Read};
 use std::time::Duration;
 
-use destination_sql_fuzz::protocol::lines::{Line, Lines, Progress};
-use destination_sql_fuzz::protocol::message::{self, Message};
-use destination_sql_fuzz::protocol::state::close_echo;
-use destination_sql_fuzz::value::json::{self, JsonLimits, Repertoire};
+use destination_sql::fuzzing::lines::{Line, Lines, Progress};
+use destination_sql::fuzzing::message::{self, Message};
+use destination_sql::fuzzing::state::close_echo;
+use destination_sql::fuzzing::value::json::{self, Charset, JsonLimits};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -89,11 +89,11 @@ fn check_value(text: &str) {
     }
     let limits = JsonLimits::new(20, Some((30, 10)));
     for last in [char::MAX, '\u{ffff}', '\x7f'] {
-        let repertoire = Repertoire { nul: false, last };
-        let Some((fitted, _)) = json::fit(text, limits, repertoire) else { continue };
+        let charset = Charset { nul: false, last };
+        let Some((fitted, _)) = json::fit(text, limits, charset) else { continue };
         assert!(fitted.chars().all(|character| character <= last));
         assert!(tree(&fitted).is_some(), "what fits has no lone surrogate and no huge number");
-        assert_eq!(json::fit(&fitted, limits, repertoire).map(|(again, _)| again).as_ref(), Some(&fitted));
+        assert_eq!(json::fit(&fitted, limits, charset).map(|(again, _)| again).as_ref(), Some(&fitted));
         let canonical = json::canonical(&fitted);
         assert_valid(&canonical);
         assert_eq!(json::canonical(&canonical), canonical);

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use destination_sql_fuzz::names;
+use destination_sql::fuzzing::{leftovers, names};
 
 const LIMIT: usize = 63;
 const CLASHES: usize = 12;
@@ -14,8 +14,8 @@ libfuzzer_sys::fuzz_target!(|input: (&str, &str)| {
     assert!(identifier.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
     assert!(!identifier.as_bytes()[0].is_ascii_digit());
     assert_eq!(names::identifier(&identifier), identifier);
-    assert!(names::raw_table(schema, name).ends_with(name));
-    assert!(names::airbyte_temp_table(schema, name).chars().count() <= 64);
+    assert!(leftovers::raw_table(schema, name).ends_with(name));
+    assert!(leftovers::temp_table(schema, name).chars().count() <= 64);
 
     let spellings: [fn(&str) -> String; 4] = [
         |name| names::shorten(names::identifier(name), LIMIT),

@@ -1,7 +1,7 @@
 //! Decimals, against the standard library's parsers.
 #![no_main]
 
-use destination_sql_fuzz::value::decimal::Decimal;
+use destination_sql::fuzzing::value::decimal::Decimal;
 use destination_sql_fuzz::written;
 
 libfuzzer_sys::fuzz_target!(|input: (i8, &str)| {

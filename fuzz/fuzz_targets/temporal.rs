@@ -1,8 +1,8 @@
 //! Dates and times: what is read can be written and read again, and agrees with jiff where both accept it.
 #![no_main]
 
-use destination_sql_fuzz::value::temporal::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND, write_time};
-use destination_sql_fuzz::value::temporal_text::{parse_date_time, parse_time};
+use destination_sql::fuzzing::value::temporal::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND, write_time};
+use destination_sql::fuzzing::value::temporal_text::{parse_date_time, parse_time};
 use destination_sql_fuzz::written;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

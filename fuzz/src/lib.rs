@@ -1,13 +1,4 @@
-//! The connector's parsers, included by path, as the connector has no library.
-
-#[path = "../../src/error.rs"]
-pub mod error;
-#[path = "../../src/schema/names.rs"]
-pub mod names;
-#[path = "../../src/protocol/mod.rs"]
-pub mod protocol;
-#[path = "../../src/value/mod.rs"]
-pub mod value;
+//! What the targets share.
 
 pub fn written(write: impl FnOnce(&mut Vec<u8>)) -> String {
     let mut out = Vec::new();

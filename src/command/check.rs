@@ -4,20 +4,17 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use serde_json::json;
 
 use super::failure;
-use super::setup::Setup;
-use crate::destination::Link;
-use crate::destination::rows::RowBuffer;
-use crate::error::config_error;
-use crate::protocol::catalog::Catalog;
-use crate::protocol::message::Record;
-use crate::protocol::output;
-use crate::record::{RowWriter, Undeclared};
-use crate::schema::stream;
-use crate::table::Table;
+use super::setup::{Connected, Setup};
+use crate::airbyte::catalog::Catalog;
+use crate::airbyte::message::Record;
+use crate::airbyte::{output, streams};
+use crate::model::rows::RowBuffer;
+use crate::row::{RowWriter, StreamLayout, Undeclared};
+use crate::{lifecycle, plan};
 
 /// Long enough for a serverless database to wake, or for a failover.
 const RETRY_SECONDS: f64 = 30.0;
@@ -37,11 +34,15 @@ fn check(dialect: Option<&str>, config: &Path) -> anyhow::Result<()> {
     let name = format!("_airbyte_connection_test_{:016x}", uuid::Uuid::new_v4().as_u64_pair().1);
     let stream = json!({"name": name, "json_schema": {"type": "object", "properties": {"id": {"type": "integer"}}}});
     let catalog = json!({"streams": [{"stream": stream, "destination_sync_mode": "append"}]}).to_string();
-    let spec = stream::from_catalog(&Catalog::parse(&catalog)?, &setup.settings, None)?.swap_remove(0);
-    Table::with_scratch(&mut setup.connect(None)?, spec, write_and_count)
+    let spec = streams::from_catalog(&Catalog::parse(&catalog)?, &setup.settings, None)?.swap_remove(0);
+    let Connected { vendor, rules, mut store } = setup.connect(None)?;
+    let (name, layout) = (lifecycle::scratch_name(rules, &spec), plan::scratch_layout(rules, &spec)?);
+    let rows =
+        one_row(RowWriter::new(rules, vendor.encoder()), StreamLayout { spec: &spec, name: &name, layout: &layout })?;
+    lifecycle::check(&mut *store, rules, &name, &layout, &rows.rows())
 }
 
-fn write_and_count(link: &mut Link, table: &Table) -> anyhow::Result<()> {
+fn one_row(mut writer: RowWriter, table: StreamLayout) -> anyhow::Result<RowBuffer> {
     let record = Record {
         stream: "".into(),
         namespace: None,
@@ -50,19 +51,9 @@ fn write_and_count(link: &mut Link, table: &Table) -> anyhow::Result<()> {
         changes: Vec::new(),
     };
     let mut rows = RowBuffer::default();
-    if let Err(refusal) = RowWriter::new(link.site).write(table, &record, &mut Undeclared::default(), &mut rows.bytes) {
+    if let Err(refusal) = writer.write(table, &record, &mut Undeclared::default(), &mut rows.bytes) {
         bail!("Cannot encode a test row: {}", refusal.0);
     }
     rows.mark_row();
-    table.load(link, rows.rows()).with_context(|| format!("Cannot write to {}", table.name))?;
-    let count = format!("SELECT count(*) FROM {}", link.dialect().table(&table.name));
-    match link.retry(|session| session.count(&count)).with_context(|| format!("Cannot read {}", table.name))? {
-        1 => {}
-        rows => return Err(config_error(format!("One row was written to {}, but {rows} were read back", table.name))),
-    }
-    let [.., generation] = table.layout.metadata();
-    for statement in link.dialect().use_each_right(&table.name, generation) {
-        link.retry(|session| session.execute(&statement)).with_context(|| format!("Cannot change {}", table.name))?;
-    }
-    Ok(())
+    Ok(rows)
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Once;
 
-use crate::destination::error::DbError;
+use crate::airbyte::output;
 use crate::error::{Failure, FailureType};
-use crate::protocol::{StreamId, output};
+use crate::model::stream::StreamId;
+use crate::store::error::DbError;
 
 pub fn describe(error: &anyhow::Error) -> String {
     let mut text = format!("{error:#}");

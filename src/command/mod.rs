@@ -1,6 +1,7 @@
 //! The commands, and how each reports a failure.
 
 mod check;
+mod cli;
 mod failure;
 mod report;
 mod setup;
@@ -9,9 +10,14 @@ mod write;
 
 use std::process::ExitCode;
 
-use crate::cli::{Cli, Command};
+use clap::Parser;
 
-pub fn run(cli: Cli) -> ExitCode {
+use self::cli::{Cli, Command};
+use crate::airbyte::log;
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    log::install();
     failure::report_panics();
     let dialect = cli.dialect.as_deref();
     let result = match &cli.command {

@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use console::Term;
 
-use crate::cli::{Measure, ReportOptions};
-use crate::metrics::Metric;
-use crate::protocol::terminal::printable;
-use crate::report::{History, Report};
+use super::cli::{Measure, ReportOptions};
+use crate::airbyte::terminal::printable;
+use crate::observe::metrics::Metric;
+use crate::observe::report::{History, Report};
 
 /// When the output is not a terminal.
 const USUAL_WIDTH: usize = 120;

@@ -5,20 +5,23 @@ use std::path::Path;
 use anyhow::Context;
 use serde_json::Value;
 
+use crate::airbyte::output;
 use crate::config::{self, Settings, memory, validate};
-use crate::destination::link::Site;
-use crate::destination::patience::Patience;
-use crate::destination::{Ledger, Link, Vendor};
 use crate::error::config_error;
-use crate::net::tls;
+use crate::row::Rules;
+use crate::store::retry::RetryPolicy;
+use crate::store::sql::{Ledger, SqlVendor};
+use crate::store::{Store, Vendor};
+use crate::vendors::Registration;
+use crate::wire::tls;
 
-pub fn vendor(chosen: Option<&str>) -> anyhow::Result<&'static Vendor> {
+pub fn vendor(chosen: Option<&str>) -> anyhow::Result<&'static Registration> {
     let from_image = std::env::var("DESTINATION_DIALECT").ok().filter(|name| !name.is_empty());
-    Vendor::named(chosen.or(from_image.as_deref()).unwrap_or("postgres"))
+    Registration::named(chosen.or(from_image.as_deref()).unwrap_or("postgres"))
 }
 
 pub struct Setup {
-    vendor: &'static Vendor,
+    vendor: &'static Registration,
     config: Value,
     sets_buffer_size: bool,
     pub settings: Settings,
@@ -38,7 +41,8 @@ impl Setup {
         if let Some(port) = config.get_mut("metrics_listen").filter(|value| value.is_u64()) {
             *port = port.to_string().into();
         }
-        validate::validate(&mut config, &vendor.form()?).with_context(|| format!("Dialect {}", vendor.name))?;
+        validate::validate(&mut config, &vendor.form()?, output::hide)
+            .with_context(|| format!("Dialect {}", vendor.name))?;
         tls::trust_only_the_configured_authority(&config);
         Ok(Self { vendor, settings: config::section(&config)?, config, sets_buffer_size })
     }
@@ -49,10 +53,20 @@ impl Setup {
     }
 
     /// With a ledger, a lost commit can be retried.
-    pub fn connect(self, ledger: Option<Ledger>) -> anyhow::Result<Link<'static>> {
-        let (destination, session) = (self.vendor.open)(&self.config, Patience::of(&self.settings))?;
-        let ledger = ledger.filter(|_| destination.dialect().limits().keeps_ledger);
+    pub fn connect(self, ledger: Option<Ledger>) -> anyhow::Result<Connected> {
+        let (database, session) = (self.vendor.open)(&self.config, RetryPolicy::of(&self.settings))?;
         // Never freed: a writer that is stuck on the database may outlive the command.
-        Ok(Link::new(Box::leak(Box::new(Site { destination, settings: self.settings, ledger })), session))
+        let vendor = &*Box::leak(Box::new(SqlVendor::new(database, self.settings, ledger)));
+        Ok(Connected {
+            vendor,
+            rules: Rules { types: vendor.types(), settings: &vendor.settings },
+            store: vendor.store(session),
+        })
     }
+}
+
+pub struct Connected {
+    pub vendor: &'static dyn Vendor,
+    pub rules: Rules<'static>,
+    pub store: Box<dyn Store>,
 }

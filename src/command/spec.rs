@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::setup;
-use crate::protocol::output;
+use crate::airbyte::output;
 
 pub fn run(dialect: Option<&str>) -> anyhow::Result<()> {
     let spec = json!({

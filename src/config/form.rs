@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 const SHARED: &str = include_str!("../../spec/shared.json");
 /// The keys of every database that is reached by host and port.
 pub const SERVER: &str = include_str!("../../spec/server.json");
-/// `ssl_mode`, as `net::tls` reads it.
+/// `ssl_mode`, as `wire::tls` reads it.
 pub const TLS: &str = include_str!("../../spec/tls.json");
 
 pub fn assemble(dialect: &str, parts: &[&str]) -> anyhow::Result<Value> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::protocol::output;
+use tracing::{info, warn};
 
 const DEFAULT_MIB: usize = 256;
 /// What the process needs beside the buffer and its largest record.
@@ -15,8 +15,8 @@ const NO_LIMIT: u64 = 1 << 60;
 pub fn fit_buffer(chosen: Option<usize>) -> usize {
     let (buffer, note) = choose(chosen, limit_mib(Path::new("/")));
     match note {
-        Note::Info(text) => output::info(text),
-        Note::Warning(text) => output::warn(text),
+        Note::Info(text) => info!("{text}"),
+        Note::Warning(text) => warn!("{text}"),
     }
     buffer
 }

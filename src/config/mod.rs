@@ -13,7 +13,18 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::config_error;
-use crate::protocol::read_text_file;
+
+pub const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// `role` is what the user calls the file.
+pub fn read_text_file(path: &Path, role: &str) -> anyhow::Result<String> {
+    let mut text = std::fs::read_to_string(path)
+        .map_err(|error| config_error(format!("Cannot read the {role} file {}: {error}", path.display())))?;
+    if text.starts_with(BYTE_ORDER_MARK) {
+        text.remove(0);
+    }
+    Ok(text)
+}
 
 pub fn read(path: &Path) -> anyhow::Result<Value> {
     match serde_json::from_str(&read_text_file(path, "config")?) {

@@ -1,9 +1,9 @@
 //! Checks a config against the printed form. Messages name keys, never values.
 
 use serde_json::Value;
+use tracing::warn;
 
 use crate::error::config_error;
-use crate::protocol::output;
 
 #[derive(Default)]
 struct Findings {
@@ -12,13 +12,21 @@ struct Findings {
     secrets: Vec<String>,
 }
 
-/// Also fills in the form's defaults, and tells the output which values are secret.
-pub fn validate(config: &mut Value, form: &Value) -> anyhow::Result<()> {
+/// Also fills in the form's defaults. `hide` is given the values that are secret, before anything is logged.
+pub fn validate(config: &mut Value, form: &Value, hide: impl FnOnce(Vec<String>)) -> anyhow::Result<()> {
     let mut findings = Findings::default();
     visit(config, form, "", &mut findings)?;
-    output::hide(findings.secrets);
+    hide(findings.secrets);
     for key in findings.unknown_keys {
-        output::warn(format!("The config key {key:?} is unknown and has no effect"));
+        warn!("The config key {key:?} is unknown and has no effect");
+    }
+    // The walk gives better messages, but knows only some of the keywords that apply to an object.
+    if findings.problems.is_empty()
+        && let Err(error) = jsonschema::draft7::new(form)?.validate(config)
+    {
+        let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+        let subject = if place.is_empty() { "the config".to_owned() } else { format!("\"{place}\"") };
+        findings.problems.push(error.masked_with(subject).to_string());
     }
     match findings.problems.as_slice() {
         [] => Ok(()),
@@ -89,4 +97,19 @@ fn visit(value: &mut Value, schema: &Value, path: &str, findings: &mut Findings)
 /// The key and constant that tell one option of a `oneOf` from the others.
 fn discriminator(option: &Value) -> Option<(&str, &Value)> {
     option["properties"].as_object()?.iter().find_map(|(key, property)| Some((key.as_str(), property.get("const")?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_rule_about_several_keys_holds_and_its_message_quotes_no_value() {
+        let form = json!({"properties": {"key": {"type": "string"}, "user": {"type": "string"}}, "dependencies": {"key": ["user"]}});
+        assert!(validate(&mut json!({"key": "s3cret", "user": "ann"}), &form, drop).is_ok());
+        let message = validate(&mut json!({"key": "s3cret"}), &form, drop).unwrap_err().to_string();
+        assert!(message.contains("\"user\" is a required property") && !message.contains("s3cret"), "{message}");
+    }
 }

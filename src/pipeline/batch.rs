@@ -1,8 +1,8 @@
 //! Records of one stream that commit together.
 
 use super::budget::Charge;
-use super::spill::Spill;
-use crate::destination::rows::RowBuffer;
+use super::row_file::RowFile;
+use crate::model::rows::RowBuffer;
 
 /// Where a record was in the input.
 #[derive(Clone, Copy)]
@@ -13,7 +13,7 @@ pub struct Origin {
 }
 
 /// A record that is bound for the quarantine table.
-pub struct Refused {
+pub struct Rejected {
     pub origin: Origin,
     pub data: String,
     pub reason: String,
@@ -22,13 +22,13 @@ pub struct Refused {
 pub struct Batch {
     pub first_line: u64,
     /// Rows that came before those in memory.
-    pub spill: Option<Spill>,
+    pub file: Option<RowFile>,
     pub rows: RowBuffer,
     /// One for each row.
     pub origins: Vec<Origin>,
-    /// Each row's record as JSON text, kept only if a refused one is to be quarantined.
+    /// Each row's record as JSON text, kept only if a rejected one is to be quarantined.
     pub records: Vec<String>,
-    pub refused: Vec<Refused>,
+    pub rejected: Vec<Rejected>,
     /// The records' serialized size.
     pub line_bytes: usize,
     pub longest_line: usize,
@@ -37,26 +37,24 @@ pub struct Batch {
     /// Last, so that the memory is free before it is counted as free.
     charge: Charge,
     /// Once it is sent.
-    place_in_backlog: Option<Charge>,
+    read_ahead: Option<Charge>,
 }
 
 impl Batch {
     pub fn new(first_line: u64, charge: Charge) -> Self {
-        let (spill, rows, origins, records, refused, line_bytes, longest_line, changed_values, text_bytes) =
-            Default::default();
         Self {
             first_line,
-            spill,
-            rows,
-            origins,
-            records,
-            refused,
-            line_bytes,
-            longest_line,
-            changed_values,
-            text_bytes,
+            file: None,
+            rows: RowBuffer::default(),
+            origins: Vec::new(),
+            records: Vec::new(),
+            rejected: Vec::new(),
+            line_bytes: 0,
+            longest_line: 0,
+            changed_values: 0,
+            text_bytes: 0,
             charge,
-            place_in_backlog: None,
+            read_ahead: None,
         }
     }
 
@@ -71,45 +69,49 @@ impl Batch {
         self.recharge();
     }
 
-    pub fn add_refused(&mut self, refused: Refused, line_bytes: usize) {
-        self.text_bytes += refused.data.capacity() + refused.reason.capacity();
-        self.refused.push(refused);
+    pub fn add_rejected(&mut self, rejected: Rejected, line_bytes: usize) {
+        self.text_bytes += rejected.data.capacity() + rejected.reason.capacity();
+        self.rejected.push(rejected);
         self.line_bytes += line_bytes;
         self.longest_line = self.longest_line.max(line_bytes);
         self.recharge();
     }
 
     /// Frees the rows' memory, if there is a file for them.
-    pub fn move_to_spill(&mut self) -> std::io::Result<()> {
-        let Some(mut spill) = self.spill.take() else { return Ok(()) };
-        let appended = spill.append(self);
-        self.spill = Some(spill);
+    pub fn move_to_file(&mut self) -> std::io::Result<()> {
+        let Some(mut file) = self.file.take() else { return Ok(()) };
+        let appended = file.append(self);
+        self.file = Some(file);
         appended.map(|()| self.forget_rows())
     }
 
     pub fn forget_rows(&mut self) {
-        (self.rows, self.origins, self.records, self.line_bytes) = Default::default();
-        self.text_bytes = self.refused.iter().map(|refused| refused.data.capacity() + refused.reason.capacity()).sum();
+        self.rows = RowBuffer::default();
+        self.origins = Vec::new();
+        self.records = Vec::new();
+        self.line_bytes = 0;
+        self.text_bytes =
+            self.rejected.iter().map(|rejected| rejected.data.capacity() + rejected.reason.capacity()).sum();
         self.recharge();
     }
 
     /// In memory or not.
     pub fn row_count(&self) -> usize {
-        self.origins.len() + self.spill.as_ref().map_or(0, |spill| spill.rows)
+        self.origins.len() + self.file.as_ref().map_or(0, |file| file.rows)
     }
 
     /// In memory or not.
     pub fn row_bytes(&self) -> u64 {
-        self.rows.bytes.len() as u64 + self.spill.as_ref().map_or(0, |spill| spill.bytes)
+        self.rows.bytes.len() as u64 + self.file.as_ref().map_or(0, |file| file.bytes)
     }
 
     pub fn last_line(&self) -> u64 {
-        self.origins.last().map(|last| last.line).or(self.spill.as_ref().map(|spill| spill.last_line)).unwrap_or(0)
+        self.origins.last().map(|last| last.line).or(self.file.as_ref().map(|file| file.last_line)).unwrap_or(0)
     }
 
     /// Those in memory.
     pub fn record_count(&self) -> usize {
-        self.origins.len() + self.refused.len()
+        self.origins.len() + self.rejected.len()
     }
 
     /// What a driver may have to copy.
@@ -121,8 +123,8 @@ impl Batch {
         self.charge.bytes()
     }
 
-    pub fn seal(&mut self, place_in_backlog: Charge) {
-        self.place_in_backlog = Some(place_in_backlog);
+    pub fn seal(&mut self, read_ahead: Charge) {
+        self.read_ahead = Some(read_ahead);
         self.rows.shrink_to_fit();
         self.origins.shrink_to_fit();
         self.recharge();
@@ -131,8 +133,8 @@ impl Batch {
     fn recharge(&mut self) {
         let lists = self.origins.capacity() * size_of::<Origin>()
             + self.records.capacity() * size_of::<String>()
-            + self.refused.capacity() * size_of::<Refused>();
-        // A tiny batch also costs a place in the queue and in the checkpoints' books.
+            + self.rejected.capacity() * size_of::<Rejected>();
+        // A tiny batch also costs a place in the queue and among the checkpoints' holds.
         self.charge
             .set(self.line_bytes.max(2 * size_of::<Self>() + self.rows.allocated_bytes() + self.text_bytes + lists));
     }

@@ -4,17 +4,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tracing::warn;
+
 use super::Run;
-use super::backlog::Backlog;
 use super::batch::Batch;
 use super::budget::Budget;
-use super::ceiling::Ceiling;
 use super::checkpoints::Hold;
+use super::memory_limit::MemoryLimit;
+use super::read_ahead::ReadAhead;
+use super::row_file::RowFile;
 use super::schedule::{BYTES_IN_FLIGHT, Job, Work};
-use super::spill::Spill;
 use super::writers::Writers;
-use crate::destination::loader::LoadSize;
-use crate::protocol::output;
+use crate::model::rows::LoadSize;
 
 /// Larger statements are no faster, and start later.
 const BATCH_BYTES: usize = 4 << 20;
@@ -25,12 +26,12 @@ pub struct Buffer {
     run: Arc<Run>,
     writers: Arc<Writers>,
     pub budget: Budget,
-    backlog: Backlog,
+    read_ahead: ReadAhead,
     filling: Vec<Option<Box<Batch>>>,
     /// The stream whose batch was the last to be freed, and that batch's size.
     last_freed: (usize, usize),
     batch_bytes: usize,
-    ceiling: Ceiling,
+    memory_limit: MemoryLimit,
     load_size: Option<LoadSize>,
     files_filling: Budget,
     /// Waiting or in flight. Reading pauses at one more than the writers can take, which bounds the disk space.
@@ -42,21 +43,21 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn new(run: Arc<Run>, writers: Arc<Writers>) -> Self {
-        let (settings, limits) = (&run.site.settings, run.site.dialect().limits());
-        let share_of_flight = BYTES_IN_FLIGHT / settings.max_writers.min(limits.writers);
-        let ceiling =
-            Ceiling::new(settings.buffer_bytes(), run.tables.iter().map(|table| table.layout.columns.len()).sum());
+        let (settings, limits) = (run.rules.settings, run.rules.types.limits());
+        let share_of_flight = BYTES_IN_FLIGHT / run.most_writers();
+        let memory_limit =
+            MemoryLimit::new(settings.buffer_bytes(), run.tables.iter().map(|table| table.layout.columns.len()).sum());
         Self {
-            budget: Budget::new(ceiling.record_bytes, run.metrics.buffered_bytes.clone()),
-            backlog: Backlog::new(),
+            budget: Budget::new(memory_limit.record_bytes, run.metrics.buffered_bytes.clone()),
+            read_ahead: ReadAhead::new(),
             last_freed: (0, 0),
-            ceiling,
+            memory_limit,
             filling: run.tables.iter().map(|_| None).collect(),
             batch_bytes: BATCH_BYTES.min(limits.statement_bytes).min(settings.buffer_bytes() / 8).min(share_of_flight),
-            load_size: run.site.destination.loader().map(|loader| loader.size()),
+            load_size: run.vendor.load_size(),
             files_filling: Budget::new(MOST_FILES_FILLING, Arc::default()),
-            files_sent: Budget::new(settings.max_writers.min(limits.writers), Arc::default()),
-            can_spill: run.site.destination.loader().is_some(),
+            files_sent: Budget::new(run.most_writers(), Arc::default()),
+            can_spill: run.vendor.load_size().is_some(),
             due: None,
             run,
             writers,
@@ -64,18 +65,18 @@ impl Buffer {
     }
 
     pub fn has_room_for(&self, bytes: usize) -> bool {
-        self.budget.has_room_for(bytes) && self.backlog.has_room() && self.files_sent.has_room_for(0)
+        self.budget.has_room_for(bytes) && self.read_ahead.has_room() && self.files_sent.has_room_for(0)
     }
 
     /// The batch that takes the stream's next record.
     pub fn batch_for(&mut self, stream: usize, line: u64, line_bytes: usize) -> &mut Batch {
-        self.ceiling.keep(line_bytes, self.budget.used());
+        self.memory_limit.keep(line_bytes, self.budget.used());
         if self.filling[stream].as_ref().is_some_and(|batch| batch.payload_bytes() + line_bytes > self.batch_bytes) {
             self.free(stream);
         }
         let batch = self.filling[stream].get_or_insert_with(|| {
             self.run.checkpoints().hold(Hold::of_batch(stream, line));
-            self.due.get_or_insert_with(|| Instant::now() + self.run.site.settings.flush_interval());
+            self.due.get_or_insert_with(|| Instant::now() + self.run.rules.settings.flush_interval());
             Box::new(Batch::new(line, self.budget.charge()))
         });
         if batch.rows.bytes.capacity() == 0 {
@@ -89,7 +90,7 @@ impl Buffer {
     }
 
     pub fn send_if_full(&mut self, stream: usize) {
-        let most_rows = self.run.site.settings.max_rows_per_insert;
+        let most_rows = self.run.rules.settings.max_rows_per_insert;
         let Some(batch) = &self.filling[stream] else { return };
         if self.load_size.is_some_and(|size| batch.row_count() >= size.rows || batch.row_bytes() >= size.bytes) {
             self.send(stream);
@@ -102,9 +103,9 @@ impl Buffer {
     fn free(&mut self, stream: usize) {
         let Some(mut batch) = self.filling[stream].take() else { return };
         self.last_freed = (stream, batch.rows.bytes.len());
-        let has_file = batch.spill.is_some() || self.files_filling.has_room_for(1);
-        // Refused records stay in memory.
-        let goes_on = has_file && batch.origins.len() > batch.refused.len() && self.spill(&mut batch);
+        let has_file = batch.file.is_some() || self.files_filling.has_room_for(1);
+        // Rejected records stay in memory.
+        let goes_on = has_file && batch.origins.len() > batch.rejected.len() && self.spill(&mut batch);
         self.filling[stream] = Some(batch);
         if !goes_on {
             self.send(stream);
@@ -113,15 +114,15 @@ impl Buffer {
 
     fn spill(&mut self, batch: &mut Batch) -> bool {
         let mut spill = || {
-            if batch.spill.is_none() {
-                batch.spill = Some(Spill::new(self.files_filling.charge_of(1))?);
+            if batch.file.is_none() {
+                batch.file = Some(RowFile::new(self.files_filling.charge_of(1))?);
             }
-            batch.move_to_spill()
+            batch.move_to_file()
         };
         if self.can_spill
             && let Err(error) = spill()
         {
-            output::warn(format!("Loads stay small, as a temporary file cannot be written ({error}); check TMPDIR"));
+            warn!("Loads stay small, as a temporary file cannot be written ({error}); check TMPDIR");
             self.can_spill = false;
         }
         self.can_spill
@@ -129,11 +130,11 @@ impl Buffer {
 
     pub fn send(&mut self, stream: usize) {
         let Some(mut batch) = self.filling[stream].take() else { return };
-        if let Some(spill) = &mut batch.spill {
-            spill.place = self.files_sent.charge_of(1);
+        if let Some(file) = &mut batch.file {
+            file.place = self.files_sent.charge_of(1);
             self.spill(&mut batch);
         }
-        batch.seal(self.backlog.add(batch.payload_bytes(), Instant::now()));
+        batch.seal(self.read_ahead.add(batch.payload_bytes(), Instant::now()));
         self.writers.submit(Job { stream, work: Work::Load(batch), alone: self.run.tables[stream].loads_in_order });
     }
 
@@ -151,8 +152,8 @@ impl Buffer {
     }
 
     /// Frees the largest batches until those left hold half of the budget at most, and leave room for `bytes`.
-    pub fn relieve(&mut self, bytes: usize) {
-        self.backlog.note_pause(Instant::now());
+    pub fn flush_largest(&mut self, bytes: usize) {
+        self.read_ahead.note_pause(Instant::now());
         if self.budget.has_room_for(bytes) {
             return;
         }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 
-use super::spool::{Queue, Spool, Waiting};
-use crate::protocol::output;
-use crate::protocol::state::close_echo;
+use super::state_queues::{Queue, StateQueues, Waiting};
+use crate::airbyte::output;
+use crate::airbyte::state::close_echo;
 
 const NO_ROOM: &str = "Cannot keep waiting STATE messages in a temporary file; check the room in TMPDIR";
 
@@ -30,22 +30,22 @@ impl Hold {
 }
 
 #[derive(Default)]
-struct Books {
+struct Pending {
     holds: BTreeSet<Hold>,
     waiting: Queue,
 }
 
-impl Books {
+impl Pending {
     fn first_held_line(&self) -> u64 {
         self.holds.first().map_or(u64::MAX, |hold| hold.line)
     }
 }
 
 pub struct Checkpoints {
-    streams: Vec<Books>,
-    overall: Books,
+    streams: Vec<Pending>,
+    overall: Pending,
     of_unknown_streams: Queue,
-    spool: Spool,
+    state_queues: StateQueues,
     /// Quarantined records that no STATE has counted yet: by stream, then by the line of the STATE before them.
     rejected: BTreeMap<usize, BTreeMap<u64, u64>>,
 }
@@ -53,10 +53,10 @@ pub struct Checkpoints {
 impl Checkpoints {
     pub fn new(streams: usize) -> Self {
         Self {
-            streams: (0..streams).map(|_| Books::default()).collect(),
-            overall: Books::default(),
+            streams: (0..streams).map(|_| Pending::default()).collect(),
+            overall: Pending::default(),
             of_unknown_streams: Queue::default(),
-            spool: Spool::new(),
+            state_queues: StateQueues::new(),
             rejected: BTreeMap::new(),
         }
     }
@@ -72,15 +72,15 @@ impl Checkpoints {
 
     pub fn add(&mut self, state: Waiting) -> anyhow::Result<()> {
         // A stream's STATE does not overtake one that covers all streams.
-        let books = match state.stream {
+        let pending = match state.stream {
             Some(stream) if self.overall.waiting.first_line().is_none() => &mut self.streams[stream],
             _ => &mut self.overall,
         };
-        if books.holds.is_empty() {
+        if pending.holds.is_empty() {
             self.emit(state);
             return Ok(());
         }
-        self.spool.push(&mut books.waiting, &state).context(NO_ROOM)
+        self.state_queues.push(&mut pending.waiting, &state).context(NO_ROOM)
     }
 
     /// It counts no record. But it may be a known stream's under another name, so it waits for all before it.
@@ -90,7 +90,7 @@ impl Checkpoints {
             self.emit(state);
             return Ok(());
         }
-        self.spool.push(&mut self.of_unknown_streams, &state).context(NO_ROOM)
+        self.state_queues.push(&mut self.of_unknown_streams, &state).context(NO_ROOM)
     }
 
     pub fn release(&mut self, hold: Hold) -> anyhow::Result<()> {
@@ -98,16 +98,19 @@ impl Checkpoints {
         self.overall.holds.remove(&hold);
         for scope in [Some(hold.stream), None] {
             loop {
-                let books = scope.map_or(&mut self.overall, |stream| &mut self.streams[stream]);
-                let first_held = books.first_held_line();
-                let Some(state) = self.spool.pop_before(&mut books.waiting, first_held).context(NO_ROOM)? else {
+                let pending = scope.map_or(&mut self.overall, |stream| &mut self.streams[stream]);
+                let first_held = pending.first_held_line();
+                let Some(state) = self.state_queues.pop_before(&mut pending.waiting, first_held).context(NO_ROOM)?
+                else {
                     break;
                 };
                 self.emit(state);
             }
         }
         let first_held = self.overall.first_held_line();
-        while let Some(state) = self.spool.pop_before(&mut self.of_unknown_streams, first_held).context(NO_ROOM)? {
+        while let Some(state) =
+            self.state_queues.pop_before(&mut self.of_unknown_streams, first_held).context(NO_ROOM)?
+        {
             self.emit(state);
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! What the input has said about whether each stream is whole.
 
-use crate::protocol::state::Content;
-use crate::schema::stream::StreamSpec;
+use crate::airbyte::state::Content;
+use crate::model::stream::StreamSpec;
 
 #[derive(Clone, Default)]
 struct Seen {

@@ -3,146 +3,140 @@
 use std::ops::Range;
 
 use anyhow::Context;
+use tracing::info;
 
 use super::Run;
-use super::batch::{Batch, Refused};
+use super::batch::{Batch, Rejected};
 use super::checkpoints::Hold;
 use super::schedule::{Job, Work};
-use crate::destination::Link;
-use crate::destination::error::{Class, DbError, DbResult, Fault};
-use crate::destination::loader::Loader;
-use crate::destination::rows::Rows;
+use crate::airbyte::output;
 use crate::error::config_error;
-use crate::metrics::{Meter, Metric};
-use crate::schema::stream::Replaces;
-use crate::table::Table;
-use crate::table::rejected::Rejection;
+use crate::lifecycle::{self, Outcome, Table};
+use crate::model::rows::RowSource;
+use crate::observe::metrics::Metric;
+use crate::store::error::{Class, DbError};
+use crate::store::{Rejection, Store, retry};
 
-pub fn run(run: &Run, link: &mut Link, Job { stream, work, .. }: Job) -> anyhow::Result<()> {
-    let (table, meter) = (&run.tables[stream], &run.metrics.tables[stream]);
-    link.retries = meter.retries.clone();
+pub const REJECTION_HINT: &str = "Change the row or the table, or set on_rejected_row to quarantine";
+
+pub fn run(run: &Run, store: &mut dyn Store, Job { stream, work, .. }: Job) -> anyhow::Result<()> {
+    retry::count_in(run.metrics.tables[stream].retries.clone());
+    let mut writer = Writer { run, store, stream, table: &run.tables[stream] };
     run.metrics.writing_to(stream, || match work {
-        Work::Load(batch) => load(run, link, stream, *batch),
-        Work::Finish(hold) => {
-            meter.withdraw(table.finish(link, meter.total()[Metric::RejectedRows] as u64)?);
-            hold.map_or(Ok(()), |hold| run.checkpoints().release(hold))
-        }
-        Work::Discard => Ok(table.discard(link)?),
+        Work::Load(batch) => writer.load(*batch),
+        Work::Finish(hold) => writer.finish(hold),
+        Work::Abandon => Ok(lifecycle::abandon(writer.store, writer.table)?),
     })
 }
 
-fn load(run: &Run, link: &mut Link, stream: usize, mut batch: Batch) -> anyhow::Result<()> {
-    let (table, meter, rows) = (&run.tables[stream], &run.metrics.tables[stream], batch.row_count());
-    if table.spec.replaces == Replaces::Nothing {
-        table.record_mode(link)?;
-    }
-    if let Some(loader) = run.site.destination.loader().filter(|_| rows > 0) {
-        load_whole(table, meter, link, loader, &mut batch)?;
-    } else if run.site.settings.quarantines() || rows == 0 {
-        sift(table, meter, link, &mut batch, 0..rows)?;
-    } else if let Err(fault) = commit(table, meter, link, batch.rows.rows()) {
-        return Err(if fault.is_of(Class::Rejected) { blame(table, link, &batch, fault) } else { fault.into() });
-    }
-    if !batch.refused.is_empty() {
-        let rejections: Vec<_> =
-            batch.refused.iter().map(|refused| Rejection { record: &refused.data, reason: &refused.reason }).collect();
-        table.quarantine(link, &rejections)?;
-    }
-    meter.add([
-        (Metric::RejectedRows, batch.refused.len()),
-        (Metric::ChangedValues, batch.changed_values as usize),
-        (Metric::LargestRecord, batch.longest_line),
-    ]);
-
-    let mut checkpoints = run.checkpoints();
-    batch.refused.iter().for_each(|refused| checkpoints.count_rejected(stream, refused.origin.after_state));
-    checkpoints.release(Hold::of_batch(stream, batch.first_line))
+struct Writer<'a> {
+    run: &'a Run,
+    store: &'a mut dyn Store,
+    stream: usize,
+    table: &'a Table,
 }
 
-/// Counts rows as they commit, so that the figures match the table even if the sync then fails.
-fn commit(table: &Table, meter: &Meter, link: &mut Link, rows: Rows) -> DbResult<()> {
-    table.load(link, rows)?;
-    meter.add([
-        (Metric::WrittenRows, rows.count()),
-        (Metric::WrittenBytes, rows.bytes().len()),
-        (Metric::Statements, link.site.statements(&table.layout.columns, rows).count()),
-    ]);
-    Ok(())
-}
+impl Writer<'_> {
+    fn finish(&mut self, hold: Option<Hold>) -> anyhow::Result<()> {
+        let (run, tally) = (self.run, &self.run.tallies[self.stream]);
+        // The platform cancels a sync by closing both pipes, so the input may have been cut short. Only writing tells.
+        let confirm = || {
+            info!("Publishing the new rows of {}", self.table.name);
+            output::check_open().map_err(|closed| DbError::new(Class::Exhausted, closed.to_string()))
+        };
+        let quarantined = lifecycle::finish(self.store, run.rules, self.table, tally.quarantined(), &confirm)?;
+        tally.withdraw(quarantined);
+        run.metrics.tables[self.stream].withdraw(quarantined);
+        hold.map_or(Ok(()), |hold| run.checkpoints().release(hold))
+    }
 
-/// Only to find refused rows are those in a file read back into memory, a part at a time.
-fn load_whole(
-    table: &Table,
-    meter: &Meter,
-    link: &mut Link,
-    loader: &dyn Loader,
-    batch: &mut Batch,
-) -> anyhow::Result<()> {
-    match table.load_through(link, loader, batch) {
-        Err(refusal) if refusal.is_of(Class::Rejected) && link.site.settings.quarantines() => {}
-        // No load can be undone, so none is tried just to name the row.
-        Err(refusal) if refusal.is_of(Class::Rejected) => {
-            let (name, first, last) = (&table.name, batch.first_line, batch.last_line());
-            let place = format!("a row from input line {first} to line {last}");
-            return Err(config_error(format!("{name} refused {place}: {refusal}. {REJECTION_MEND}")));
+    fn load(&mut self, mut batch: Batch) -> anyhow::Result<()> {
+        let (run, stream) = (self.run, self.stream);
+        if batch.row_count() > 0 {
+            match self.commit(&batch, batch.row_bytes() as usize)? {
+                Outcome::Committed { .. } => {}
+                Outcome::Rejected { cause, .. } if run.rules.settings.quarantines() => {
+                    self.isolate(&mut batch, cause)?
+                }
+                Outcome::Rejected { cause, row } => return Err(self.rejection(&batch, &cause, row)),
+            }
         }
-        Err(fault) => return Err(fault.into()),
-        Ok(()) => {
-            let (rows, bytes) = (batch.row_count(), batch.row_bytes() as usize);
-            meter.add([(Metric::WrittenRows, rows), (Metric::WrittenBytes, bytes), (Metric::Statements, 1)]);
+        if !batch.rejected.is_empty() {
+            let rejections =
+                batch.rejected.iter().map(|rejected| Rejection { record: &rejected.data, reason: &rejected.reason });
+            self.store.quarantine(&self.table.target(), &rejections.collect::<Vec<_>>())?;
+        }
+        run.tallies[stream].add_quarantined(batch.rejected.len() as u64);
+        run.tallies[stream].add_changed_values(batch.changed_values);
+        run.metrics.tables[stream].add([
+            (Metric::RejectedRows, batch.rejected.len()),
+            (Metric::ChangedValues, batch.changed_values as usize),
+            (Metric::LargestRecord, batch.longest_line),
+        ]);
+
+        let mut checkpoints = run.checkpoints();
+        batch.rejected.iter().for_each(|rejected| checkpoints.count_rejected(stream, rejected.origin.after_state));
+        checkpoints.release(Hold::of_batch(stream, batch.first_line))
+    }
+
+    /// Counts rows as they commit, so that the figures match the table even if the sync then fails.
+    fn commit(&mut self, rows: &dyn RowSource, bytes: usize) -> anyhow::Result<Outcome> {
+        let rules = self.run.rules;
+        let outcome = lifecycle::load(self.store, rules.types, self.table, rows, !rules.settings.quarantines())?;
+        if let Outcome::Committed { statements } = outcome {
+            self.run.tallies[self.stream].add_written(rows.count());
+            self.run.metrics.tables[self.stream].add([
+                (Metric::WrittenRows, rows.count() as usize),
+                (Metric::WrittenBytes, bytes),
+                (Metric::Statements, statements),
+            ]);
+        }
+        Ok(outcome)
+    }
+
+    /// Loads a batch that was rejected as a whole, less the rows that are the cause. Only for this are rows in a file
+    /// read back into memory, a part at a time.
+    fn isolate(&mut self, batch: &mut Batch, cause: DbError) -> anyhow::Result<()> {
+        let Some(file) = batch.file.take() else { return self.bisect(batch, 0..batch.origins.len(), cause) };
+        // Rows are left in memory only if the file could not take them.
+        self.load_range(batch, 0..batch.origins.len())?;
+        for part in 0..file.part_count() {
+            batch.forget_rows();
+            file.restore(part, batch).context("Cannot read rows back from their temporary file")?;
+            self.load_range(batch, 0..batch.origins.len())?;
+        }
+        Ok(())
+    }
+
+    fn load_range(&mut self, batch: &mut Batch, range: Range<usize>) -> anyhow::Result<()> {
+        if range.is_empty() {
             return Ok(());
         }
-    }
-    let Some(spill) = batch.spill.take() else { return Ok(sift(table, meter, link, batch, 0..batch.origins.len())?) };
-    // Rows are left in memory only if the file could not take them.
-    sift(table, meter, link, batch, 0..batch.origins.len())?;
-    for part in 0..spill.part_count() {
-        batch.forget_rows();
-        spill.restore(part, batch).context("Cannot read rows back from their temporary file")?;
-        sift(table, meter, link, batch, 0..batch.origins.len())?;
-    }
-    Ok(())
-}
-
-/// Loads `rows` in order, halving them until each that the database refuses is found.
-fn sift(table: &Table, meter: &Meter, link: &mut Link, batch: &mut Batch, rows: Range<usize>) -> DbResult<()> {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    match commit(table, meter, link, batch.rows.rows().slice(rows.clone())) {
-        Err(refusal) if refusal.is_of(Class::Rejected) && rows.len() == 1 => {
-            let data = std::mem::take(&mut batch.records[rows.start]);
-            batch.refused.push(Refused { origin: batch.origins[rows.start], data, reason: refusal.in_full() });
-            Ok(())
-        }
-        Err(refusal) if refusal.is_of(Class::Rejected) => {
-            let middle = rows.start.midpoint(rows.end);
-            sift(table, meter, link, batch, rows.start..middle)
-                .and_then(|()| sift(table, meter, link, batch, middle..rows.end))
-        }
-        result => result,
-    }
-}
-
-/// Names the first refused row. Each try starts at the batch's first row, as a row may clash with an earlier one.
-fn blame(table: &Table, link: &mut Link, batch: &Batch, mut refusal: DbError) -> anyhow::Error {
-    let rows = batch.rows.rows();
-    let (mut accepted, mut refused) = (0, rows.count() + 1);
-    while refused - accepted > 1 {
-        let count = accepted.midpoint(refused);
-        match table.try_load(link, rows.slice(0..count)) {
-            Ok(()) => accepted = count,
-            Err(fault) if fault.is_of(Class::Rejected) => (refused, refusal) = (count, fault),
-            Err(_) => break,
+        let rows = batch.rows.rows().slice(range.clone());
+        match self.commit(&rows, rows.bytes().len())? {
+            Outcome::Committed { .. } => Ok(()),
+            Outcome::Rejected { cause, .. } => self.bisect(batch, range, cause),
         }
     }
-    let place = match batch.origins.get(accepted).filter(|_| refused - accepted == 1) {
-        Some(origin) => format!("input line {}", origin.line),
-        // A deferred constraint is checked only by a commit.
-        None => format!("a row from input line {} to line {}", batch.first_line, batch.last_line()),
-    };
-    let words = if refusal.quotation.is_some() { ", which also keeps the database's own words" } else { "" };
-    config_error(format!("{} refused {place}: {refusal}. {REJECTION_MEND}{words}", table.name))
-}
 
-pub const REJECTION_MEND: &str = "Change the row or the table, or set on_rejected_row to quarantine";
+    /// Loads the halves of a rejected range in order, until each row that the database rejects is found.
+    fn bisect(&mut self, batch: &mut Batch, range: Range<usize>, cause: DbError) -> anyhow::Result<()> {
+        if range.len() == 1 {
+            let data = std::mem::take(&mut batch.records[range.start]);
+            batch.rejected.push(Rejected { origin: batch.origins[range.start], data, reason: cause.in_full() });
+            return Ok(());
+        }
+        let middle = range.start.midpoint(range.end);
+        self.load_range(batch, range.start..middle)?;
+        self.load_range(batch, middle..range.end)
+    }
+
+    fn rejection(&self, batch: &Batch, cause: &DbError, row: Option<usize>) -> anyhow::Error {
+        let place = match row.and_then(|row| batch.origins.get(row)) {
+            Some(origin) => format!("input line {}", origin.line),
+            None => format!("a row from input line {} to line {}", batch.first_line, batch.last_line()),
+        };
+        let words = if cause.quotation.is_some() { ", which also keeps the database's own words" } else { "" };
+        config_error(format!("{} refused {place}: {cause}. {REJECTION_HINT}{words}", self.table.name))
+    }
+}

@@ -2,43 +2,49 @@
 //!
 //! One thread parses and encodes records into batches. Writer threads commit them and release the checkpoints.
 
-mod backlog;
 mod batch;
 mod budget;
 mod buffer;
-mod ceiling;
 mod checkpoints;
 mod completion;
 mod jobs;
+mod memory_limit;
+mod read_ahead;
 mod reader;
+mod row_file;
 mod schedule;
 mod source_counts;
 mod source_names;
-mod spill;
-mod spool;
+mod state_queues;
 mod summary;
+mod tally;
 mod writers;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use tracing::{error, info, warn};
+
 use self::checkpoints::Checkpoints;
 use self::reader::{Reader, WriterFailed};
+use self::tally::Tally;
 use self::writers::Writers;
-use crate::destination::Link;
-use crate::destination::link::Site;
-use crate::metrics::{Metrics, Monitor, Wait, verdict};
-use crate::protocol::lines::Lines;
-use crate::protocol::output;
-use crate::table::Table;
+use crate::airbyte::lines::Lines;
+use crate::airbyte::output;
+use crate::lifecycle::Table;
+use crate::observe::metrics::{Metrics, Monitor, Wait, verdict};
+use crate::row::Rules;
+use crate::store::{Store, Vendor};
 
 /// After one batch has failed, how long the others under way get to commit and earn their STATEs.
 const GRACE: Duration = Duration::from_secs(5);
 
 /// What the reader and the writers share. Streams are known by their position in `tables`.
 struct Run {
-    site: &'static Site,
+    vendor: &'static dyn Vendor,
+    rules: Rules<'static>,
     tables: Vec<Table>,
+    tallies: Vec<Tally>,
     metrics: Arc<Metrics>,
     checkpoints: Mutex<Checkpoints>,
 }
@@ -47,38 +53,47 @@ impl Run {
     fn checkpoints(&self) -> MutexGuard<'_, Checkpoints> {
         self.checkpoints.lock().unwrap()
     }
+
+    fn most_writers(&self) -> usize {
+        self.rules.settings.max_writers.min(self.rules.types.limits().writers)
+    }
 }
 
-pub fn run(link: Link<'static>, tables: Vec<Table>, started: Instant) -> anyhow::Result<()> {
-    let site = link.site;
+pub fn run(
+    vendor: &'static dyn Vendor,
+    rules: Rules<'static>,
+    store: Box<dyn Store>,
+    tables: Vec<Table>,
+    started: Instant,
+) -> anyhow::Result<()> {
     let metrics = Arc::new(Metrics::new(tables.iter().map(|table| table.name.to_string()), started));
-    let monitor = Monitor::start(metrics.clone(), &site.settings);
+    let monitor = Monitor::start(metrics.clone(), rules.settings);
     let checkpoints = Mutex::new(Checkpoints::new(tables.len()));
-    let run = Arc::new(Run { site, tables, metrics, checkpoints });
-    let writers = Writers::start(run.clone(), link);
+    let tallies = tables.iter().map(|_| Tally::default()).collect();
+    let run = Arc::new(Run { vendor, rules, tables, tallies, metrics, checkpoints });
+    let writers = Writers::start(run.clone(), store);
     let mut reader = Reader::new(&run, writers.clone());
 
-    let read = reader.read(Lines::new(std::io::stdin(), site.settings.max_record_bytes()));
+    let read = reader.read(Lines::new(std::io::stdin(), rules.settings.max_record_bytes()));
     let ended = if read.is_ok() { reader.end_input() } else { Ok(()) };
     // Whatever ended the reading, the records before it are sound and their STATEs worth earning.
     reader.buffer.send_all();
+    reader.abandon_unpublished();
     let drained = run.metrics.waiting_for(Wait::Drain, || writers.drain(GRACE));
     monitor.finish();
     summary::warn_of_losses(&run, &reader.streams);
-    let (link, read) = match (drained, read) {
+    let (store, read) = match (drained, read) {
         (Err(failure), Err(first)) if !first.is::<WriterFailed>() => {
-            output::log_error(format!("The records read until then could not all be written: {failure:#}"));
+            error!("The records read until then could not all be written: {failure:#}");
             return Err(first);
         }
         (Err(failure), _) => return Err(failure),
-        (Ok(link), read) => (link, read),
+        (Ok(store), read) => (store, read),
     };
-    if let (Some(ledger), Some(mut link)) = (&site.ledger, link)
-        && let Err(fault) = ledger.clear(&mut link)
-    {
-        output::warn(format!("Cannot clear this sync's commit tokens, which a later sync will remove: {fault}"));
+    if let Some(Err(fault)) = store.map(|mut store| store.clean_up()) {
+        warn!("Cannot clear this sync's commit tokens, which a later sync will remove: {fault}");
     }
     read.and(ended).and_then(|()| output::check_open()).and_then(|()| summary::account(&run, &reader.streams))?;
-    output::info(verdict::line(&run.metrics, &site.settings, site.dialect().limits().writers));
+    info!("{}", verdict::line(&run.metrics, rules.settings, rules.types.limits().writers));
     Ok(())
 }

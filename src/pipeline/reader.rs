@@ -5,27 +5,28 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::bail;
+use tracing::{error, info, warn};
 
 use super::Run;
-use super::batch::{Origin, Refused};
+use super::batch::{Origin, Rejected};
 use super::buffer::Buffer;
 use super::checkpoints::Hold;
 use super::completion::{Ending, Evidence, is_for_custom_connector};
-use super::jobs::REJECTION_MEND;
+use super::jobs::REJECTION_HINT;
 use super::schedule::{Job, Work};
 use super::source_counts::SourceCounts;
 use super::source_names::SourceNames;
-use super::spool::Waiting;
+use super::state_queues::Waiting;
 use super::writers::Writers;
+use crate::airbyte::lines::{Line, Lines, Progress};
+use crate::airbyte::message::{self, Message, Record};
+use crate::airbyte::output;
+use crate::airbyte::source_report::{SourceError, SourceLog};
+use crate::airbyte::state::{Entry, Scope, State};
 use crate::error::{config_error, failure, transient_error};
-use crate::metrics::Wait;
-use crate::protocol::lines::{Line, Lines, Progress};
-use crate::protocol::message::{self, Message, Record};
-use crate::protocol::source_report::{SourceError, SourceLog};
-use crate::protocol::state::{Entry, Scope, State};
-use crate::protocol::{StreamId, output};
-use crate::record::{self, Refusal, RowWriter, Undeclared};
-use crate::schema::stream::Replaces;
+use crate::model::stream::{Replaces, StreamId};
+use crate::observe::metrics::Wait;
+use crate::row::{self, RowWriter, Undeclared, Unstorable};
 use crate::shutdown;
 
 /// How soon a signal or a writer's failure is noticed while nothing else happens.
@@ -40,14 +41,9 @@ const CANNOT_OVERWRITE: &str = "Airbyte does not tell a custom connector whether
     Or accept that risk by setting trust_end_of_input";
 
 /// Stops the reading. The writer has the cause.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("a writer failed")]
 pub struct WriterFailed;
-
-impl std::fmt::Display for WriterFailed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a writer failed")
-    }
-}
 
 /// By name and namespace.
 type Positions<'a> = foldhash::HashMap<(&'a str, Option<&'a str>), usize>;
@@ -91,8 +87,8 @@ impl<'a> Reader<'a> {
             buffer: Buffer::new(run.clone(), writers.clone()),
             streams: run.tables.iter().map(|_| StreamProgress::default()).collect(),
             positions: run.tables.iter().map(|table| key(&table.spec.id)).zip(0..).collect(),
-            rows: RowWriter::new(run.site),
-            evidence: Evidence::new(run.tables.len(), run.site.settings.trust_end_of_input),
+            rows: RowWriter::new(run.rules, run.vendor.encoder()),
+            evidence: Evidence::new(run.tables.len(), run.rules.settings.trust_end_of_input),
             with_uncounted: Vec::new(),
             last_stream: 0,
             last_state_line: 0,
@@ -110,8 +106,8 @@ impl<'a> Reader<'a> {
 
     pub fn read(&mut self, mut lines: Lines) -> anyhow::Result<()> {
         loop {
-            let patience = self.buffer.send_overdue().min(POLL);
-            let progress = self.waiting_for(Wait::Source, || lines.wait(patience))?;
+            let timeout = self.buffer.send_overdue().min(POLL);
+            let progress = self.waiting_for(Wait::Source, || lines.wait(timeout))?;
             self.check_still_wanted()?;
             if progress == Progress::End {
                 break;
@@ -145,10 +141,10 @@ impl<'a> Reader<'a> {
 
     fn make_room(&mut self, bytes: usize) -> anyhow::Result<()> {
         while !self.buffer.has_room_for(bytes) {
-            self.buffer.relieve(bytes);
-            let patience = self.buffer.send_overdue().min(POLL);
+            self.buffer.flush_largest(bytes);
+            let timeout = self.buffer.send_overdue().min(POLL);
             let has_room = || self.buffer.has_room_for(bytes);
-            self.waiting_for(Wait::Room, || self.writers.wait_until(patience, has_room));
+            self.waiting_for(Wait::Room, || self.writers.wait_until(timeout, has_room));
             self.check_still_wanted()?;
         }
         Ok(())
@@ -171,12 +167,12 @@ impl<'a> Reader<'a> {
                 }
             }
             Message::SourceError(error) => {
-                output::log_error(format!("The source failed: {}", error.text));
+                error!("The source failed: {}", error.text);
                 self.evidence.saw_status_or_error = true;
                 self.source_error.get_or_insert(error);
             }
-            Message::SourceLog(SourceLog { is_error: true, text }) => output::log_error(format!("Source: {text}")),
-            Message::SourceLog(SourceLog { is_error: false, text }) => output::warn(format!("Source: {text}")),
+            Message::SourceLog(SourceLog { is_error: true, text }) => error!("Source: {text}"),
+            Message::SourceLog(SourceLog { is_error: false, text }) => warn!("Source: {text}"),
             Message::Estimate { stream: None, rows } => self.run.metrics.estimate.store(rows, Relaxed),
             Message::Estimate { stream: Some(stream), rows } => {
                 if let Some(stream) = self.position(&stream) {
@@ -217,7 +213,7 @@ impl<'a> Reader<'a> {
             .context(id));
         };
         let (table, quarantines, bytes) =
-            (&self.run.tables[stream], self.run.site.settings.quarantines(), line.bytes.len());
+            (&self.run.tables[stream], self.run.rules.settings.quarantines(), line.bytes.len());
         if self.streams[stream].read == 0 && self.lacks_proof_of_completion(stream) {
             let message = format!("{} keeps its old rows. {CANNOT_OVERWRITE}", table.name);
             return Err(config_error(message).context(table.spec.id.clone()));
@@ -230,16 +226,16 @@ impl<'a> Reader<'a> {
         let (origin, progress) =
             (Origin { line: line.number, after_state: self.last_state_line }, &mut self.streams[stream]);
         let batch = self.buffer.batch_for(stream, line.number, bytes);
-        match self.rows.write(table, record, &mut progress.undeclared, &mut batch.rows.bytes) {
+        match self.rows.write(table.stream_layout(), record, &mut progress.undeclared, &mut batch.rows.bytes) {
             Ok(changed_values) => {
                 batch.changed_values += changed_values;
-                batch.add_row(origin, bytes, quarantines.then(|| record::data_text(record)));
+                batch.add_row(origin, bytes, quarantines.then(|| row::data_text(record)));
             }
-            Err(Refusal(reason)) if quarantines => {
-                batch.add_refused(Refused { origin, data: record::data_text(record), reason }, bytes)
+            Err(Unstorable(reason)) if quarantines => {
+                batch.add_rejected(Rejected { origin, data: row::data_text(record), reason }, bytes)
             }
-            Err(Refusal(reason)) => {
-                let message = format!("input line {} is rejected: {reason}. {REJECTION_MEND}", line.number);
+            Err(Unstorable(reason)) => {
+                let message = format!("input line {} is rejected: {reason}. {REJECTION_HINT}", line.number);
                 return Err(config_error(message).context(table.spec.id.clone()));
             }
         }
@@ -304,7 +300,7 @@ impl<'a> Reader<'a> {
         let spec = &self.run.tables[stream].spec;
         spec.replaces == Replaces::Everything
             && is_for_custom_connector(spec)
-            && !self.run.site.settings.trust_end_of_input
+            && !self.run.rules.settings.trust_end_of_input
     }
 
     fn awaits_completion(&self, stream: usize) -> bool {
@@ -339,7 +335,7 @@ impl<'a> Reader<'a> {
         self.buffer.send_all();
         self.source_counts.warn_of_differences();
         // Only writing tells whether the caller is still there. If it is gone, the input was cut short.
-        output::info(format!("End of input after {} records", self.records));
+        info!("End of input after {} records", self.records);
         self.check_still_wanted()?;
         let mut result = Ok(());
         for stream in 0..self.streams.len() {
@@ -349,6 +345,13 @@ impl<'a> Reader<'a> {
         match &self.source_error {
             Some(error) => Err(failure(error.failure_type, format!("The source failed: {}", error.text))),
             None => Ok(()),
+        }
+    }
+
+    /// Call last, however the reading has ended.
+    pub fn abandon_unpublished(&self) {
+        for stream in (0..self.streams.len()).filter(|&stream| self.awaits_completion(stream)) {
+            self.writers.submit(Job { stream, work: Work::Abandon, alone: true });
         }
     }
 
@@ -364,21 +367,20 @@ impl<'a> Reader<'a> {
         match self.evidence.ending(stream, spec, table.was_added_to()) {
             Ending::Complete => self.finish(stream),
             Ending::Incomplete(reason) if spec.replaces == Replaces::Everything => {
-                self.writers.submit(Job { stream, work: Work::Discard, alone: true });
                 let cause = self.source_error.as_ref().map(|error| format!("the source failed: {}", error.text));
                 let message =
                     format!("it did not complete: {}. {name} keeps its old rows", cause.as_deref().unwrap_or(reason));
                 return Err(transient_error(message).context(spec.id.clone()));
             }
-            Ending::Incomplete(reason) => output::warn(format!(
+            Ending::Incomplete(reason) => warn!(
                 "The {} did not complete: {reason}. {name} keeps its old rows, and the new ones stay staged for the next sync",
                 spec.id
-            )),
-            Ending::Unknown => output::warn(format!(
+            ),
+            Ending::Unknown => warn!(
                 "No record of the {} arrived, and Airbyte does not tell a custom connector whether the source failed. \
                  {name} keeps its old rows; if this was a clear, delete them yourself",
                 spec.id
-            )),
+            ),
         }
         Ok(())
     }
@@ -387,8 +389,8 @@ impl<'a> Reader<'a> {
 fn warn_sparingly(count: &mut u64, text: impl FnOnce() -> String) {
     *count += 1;
     match (*count).cmp(&WARNINGS_OF_A_KIND) {
-        std::cmp::Ordering::Less => output::warn(text()),
-        std::cmp::Ordering::Equal => output::warn(text() + ". Further such warnings are left out"),
+        std::cmp::Ordering::Less => warn!("{}", text()),
+        std::cmp::Ordering::Equal => warn!("{}", text() + ". Further such warnings are left out"),
         std::cmp::Ordering::Greater => {}
     }
 }

@@ -12,7 +12,8 @@ pub enum Work {
     Load(Box<Batch>),
     /// Merges or publishes what is staged, then lifts an overwrite's hold.
     Finish(Option<Hold>),
-    Discard,
+    /// Removes what no later run wants of a replacement that did not complete.
+    Abandon,
 }
 
 pub struct Job {
@@ -99,7 +100,7 @@ mod tests {
     fn a_job_that_runs_alone_waits_for_its_own_lane_only() {
         let mut schedule = Schedule::new(2);
         for (stream, alone) in [(0, false), (0, false), (0, true), (0, false), (1, true)] {
-            schedule.add(Job { stream, work: Work::Discard, alone });
+            schedule.add(Job { stream, work: Work::Abandon, alone });
         }
         let start_all = |schedule: &mut Schedule| {
             std::iter::from_fn(|| schedule.start()).map(|job| (job.stream, job.alone)).collect::<Vec<_>>()

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::protocol::output;
+use tracing::warn;
 
 const MOST_WARNINGS: usize = 5;
 
@@ -31,10 +31,10 @@ impl SourceCounts {
     pub fn warn_of_differences(&self) {
         let differing = self.0.values().filter_map(|sums| Some((sums, sums.differ_since?)));
         for (Sums { sent, arrived, .. }, line) in differing.take(MOST_WARNINGS) {
-            output::warn(format!(
+            warn!(
                 "The sourceStats of the STATEs say that {sent} records were sent, but {arrived} arrived. \
                  They differ from input line {line} on"
-            ));
+            );
         }
     }
 }

@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use crate::protocol::StreamId;
-use crate::protocol::state::Entry;
+use crate::airbyte::state::Entry;
+use crate::model::stream::StreamId;
 
 /// Remembers the last answer, as most GLOBAL states list the same streams.
 #[derive(Default)]
@@ -43,11 +43,11 @@ fn positions<'a>(listed: &[StreamId], catalog: impl Iterator<Item = &'a StreamId
             claims[entry].push((position, id));
         }
     }
-    let settle = |(claims, entry): (Vec<(usize, &StreamId)>, &StreamId)| match claims[..] {
+    let choose = |(claims, entry): (Vec<(usize, &StreamId)>, &StreamId)| match claims[..] {
         [(position, _)] => Some(position),
         _ => claims.iter().find(|(_, id)| *id == entry).map(|(position, _)| *position),
     };
-    claims.into_iter().zip(listed).map(settle).collect()
+    claims.into_iter().zip(listed).map(choose).collect()
 }
 
 #[cfg(test)]

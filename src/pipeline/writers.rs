@@ -4,11 +4,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use tracing::info;
 
 use super::schedule::{Job, Schedule};
 use super::{Run, jobs};
-use crate::destination::Link;
-use crate::protocol::output;
+use crate::store::Store;
 
 const IDLE_LIFE: Duration = Duration::from_secs(10);
 /// How long we make do with the writers that we have, once the server has refused another.
@@ -22,8 +22,8 @@ struct State {
     refused_at: Option<Instant>,
     failure: Option<anyhow::Error>,
     stopped: bool,
-    /// The links of writers that have stopped.
-    returned: Vec<Link<'static>>,
+    /// The stores of writers that have stopped.
+    returned: Vec<Box<dyn Store>>,
 }
 
 pub struct Writers {
@@ -34,7 +34,7 @@ pub struct Writers {
 }
 
 impl Writers {
-    pub fn start(run: Arc<Run>, link: Link<'static>) -> Arc<Self> {
+    pub fn start(run: Arc<Run>, store: Box<dyn Store>) -> Arc<Self> {
         let schedule = Schedule::new(run.tables.len());
         let state = State {
             schedule,
@@ -48,7 +48,7 @@ impl Writers {
         let writers =
             Arc::new(Self { run, state: Mutex::new(state), work_arrived: Condvar::new(), work_ended: Condvar::new() });
         let first = writers.clone();
-        std::thread::spawn(move || first.write(link));
+        std::thread::spawn(move || first.write(store));
         writers
     }
 
@@ -59,15 +59,14 @@ impl Writers {
     pub fn submit(self: &Arc<Self>, job: Job) {
         let mut state = self.state();
         state.schedule.add(job);
-        self.call_for_help(&mut state);
+        self.spawn_if_needed(&mut state);
     }
 
-    fn call_for_help(self: &Arc<Self>, state: &mut State) {
+    fn spawn_if_needed(self: &Arc<Self>, state: &mut State) {
         if !state.schedule.has_startable_job() {
             return;
         }
-        let site = self.run.site;
-        let may_grow = state.writers < site.settings.max_writers.min(site.dialect().limits().writers)
+        let may_grow = state.writers < self.run.most_writers()
             && state.refused_at.is_none_or(|refused_at| refused_at.elapsed() > REFUSAL_PAUSE);
         if state.writers > state.schedule.running {
             self.work_arrived.notify_one();
@@ -79,28 +78,25 @@ impl Writers {
     }
 
     fn connect_and_write(self: Arc<Self>) {
-        let session = self.run.site.destination.connect();
+        let store = self.run.vendor.connect();
         let mut state = self.state();
-        match session {
-            Ok(session) => {
+        match store {
+            Ok(store) => {
                 state.connected += 1;
                 drop(state);
-                self.write(Link::new(self.run.site, session));
+                self.write(store);
             }
             Err(refusal) => {
                 state.writers -= 1;
                 if state.refused_at.replace(Instant::now()).is_none() {
-                    output::info(format!(
-                        "Going on with {} connections, as another was refused: {refusal}",
-                        state.connected
-                    ));
+                    info!("Going on with {} connections, as another was refused: {refusal}", state.connected);
                 }
                 self.work_arrived.notify_one();
             }
         }
     }
 
-    fn write(self: &Arc<Self>, mut link: Link<'static>) {
+    fn write(self: &Arc<Self>, mut store: Box<dyn Store>) {
         let (mut state, mut idle_since) = (self.state(), Instant::now());
         while !state.stopped {
             let Some(job) = state.schedule.start() else {
@@ -110,11 +106,12 @@ impl Writers {
                 state = self.work_arrived.wait_timeout(state, IDLE_LIFE).unwrap().0;
                 continue;
             };
-            self.call_for_help(&mut state);
+            self.spawn_if_needed(&mut state);
             drop(state);
 
             let (stream, bytes) = (job.stream, job.bytes());
-            let result = jobs::run(&self.run, &mut link, job).with_context(|| self.run.tables[stream].spec.id.clone());
+            let result =
+                jobs::run(&self.run, &mut *store, job).with_context(|| self.run.tables[stream].spec.id.clone());
             (state, idle_since) = (self.state(), Instant::now());
             state.schedule.end(stream, bytes);
             if let Err(failure) = result {
@@ -125,7 +122,7 @@ impl Writers {
         }
         (state.writers, state.connected) = (state.writers - 1, state.connected - 1);
         if state.stopped {
-            state.returned.push(link);
+            state.returned.push(store);
             self.work_ended.notify_all();
         }
     }
@@ -134,13 +131,13 @@ impl Writers {
         self.state().failure.is_some()
     }
 
-    /// Waits until `ready` holds or a job fails, for at most `patience`. `ready` is asked again after each job.
-    pub fn wait_until(&self, patience: Duration, ready: impl Fn() -> bool) {
-        drop(self.work_ended.wait_timeout_while(self.state(), patience, |state| state.failure.is_none() && !ready()));
+    /// Waits until `ready` holds or a job fails, for at most `timeout`. `ready` is asked again after each job.
+    pub fn wait_until(&self, timeout: Duration, ready: impl Fn() -> bool) {
+        drop(self.work_ended.wait_timeout_while(self.state(), timeout, |state| state.failure.is_none() && !ready()));
     }
 
-    /// Runs every job, unless one fails; jobs under way then get `grace` to end. Returns a link that is free.
-    pub fn drain(&self, grace: Duration) -> anyhow::Result<Option<Link<'static>>> {
+    /// Runs every job, unless one fails; jobs under way then get `grace` to end. Returns a store that is free.
+    pub fn drain(&self, grace: Duration) -> anyhow::Result<Option<Box<dyn Store>>> {
         let mut state = self
             .work_ended
             .wait_while(self.state(), |state| state.failure.is_none() && !state.schedule.is_idle())
@@ -149,8 +146,8 @@ impl Writers {
         self.work_arrived.notify_all();
         let (mut state, _) = self.work_ended.wait_timeout_while(state, grace, |state| state.connected > 0).unwrap();
         // The others are closed now: a server that is reached by HTTP does not see the process end.
-        let (failure, mut links) = (state.failure.take(), std::mem::take(&mut state.returned));
+        let (failure, mut stores) = (state.failure.take(), std::mem::take(&mut state.returned));
         drop(state);
-        failure.map_or(Ok(links.pop()), Err)
+        failure.map_or(Ok(stores.pop()), Err)
     }
 }

@@ -1,0 +1,80 @@
+//! The one owner of stdout.
+
+use std::io::Write;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+
+use super::terminal;
+use crate::error::{FailureType, transient_error};
+use crate::model::stage::millis_now;
+use crate::model::stream::StreamId;
+
+static SECRETS: OnceLock<Vec<String>> = OnceLock::new();
+static CLOSED: AtomicBool = AtomicBool::new(false);
+
+/// We never print a secret ourselves; this catches one that a server or a driver echoes.
+pub fn hide(mut secrets: Vec<String>) {
+    // Blanking a very short one would garble messages, and give it away by doing so.
+    secrets.retain(|secret| secret.len() >= 6);
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    let _ = SECRETS.set(secrets);
+}
+
+fn redact(text: &str) -> String {
+    SECRETS.get().into_iter().flatten().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+}
+
+/// Fails unless every line so far has found a reader.
+pub fn check_open() -> anyhow::Result<()> {
+    match CLOSED.load(Ordering::Relaxed) {
+        true => Err(transient_error("Standard output was closed, so no checkpoint can be acknowledged")),
+        false => Ok(()),
+    }
+}
+
+pub fn line(mut text: String) {
+    text.push('\n');
+    let write = || std::io::stdout().write_all(text.as_bytes());
+    let written = if terminal::shows_stdout() { terminal::above_progress(write) } else { write() };
+    if written.is_err() {
+        CLOSED.store(true, Ordering::Relaxed);
+    }
+}
+
+pub fn message(message: &Value) {
+    line(message.to_string());
+}
+
+fn show_on_terminal(label: &str, text: &str) {
+    terminal::print(&format!("{label}: {}", terminal::printable(text)));
+}
+
+/// A terminal shows the text after `label`, if there is one.
+pub(super) fn log(level: &str, label: Option<&str>, text: &str) {
+    let text = redact(text);
+    message(&json!({"type": "LOG", "log": {"level": level, "message": text}}));
+    // When both go to the same screen, the LOG line is enough.
+    if let Some(label) = label.filter(|_| !terminal::shows_stdout()) {
+        show_on_terminal(label, &text);
+    }
+}
+
+pub fn error(text: &str, failure_type: FailureType, stream: Option<&StreamId>) {
+    let text = redact(text);
+    let mut error = json!({"message": text, "failure_type": failure_type});
+    if let Some(stream) = stream {
+        error["stream_descriptor"] = json!(stream);
+    }
+    message(&json!({"type": "TRACE", "trace": {"type": "ERROR", "emitted_at": millis_now(), "error": error}}));
+    show_on_terminal("error", &text);
+}
+
+pub fn connection_status(failure: Option<&str>) {
+    let status = match failure {
+        Some(text) => json!({"status": "FAILED", "message": redact(text)}),
+        None => json!({"status": "SUCCEEDED"}),
+    };
+    message(&json!({"type": "CONNECTION_STATUS", "connectionStatus": status}));
+}

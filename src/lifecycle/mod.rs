@@ -1,0 +1,20 @@
+//! A stream's table through a run: prepared, loaded, and merged or replaced. It reaches the database only by the
+//! operations of a `Store`.
+
+mod check;
+mod guards;
+mod load;
+mod migrate;
+mod prepare;
+mod publish;
+mod staging;
+mod table;
+mod takeover;
+#[cfg(test)]
+mod tests;
+
+pub use self::check::{check, scratch_name};
+pub use self::load::{Outcome, load};
+pub use self::prepare::prepare;
+pub use self::publish::{abandon, finish};
+pub use self::table::Table;

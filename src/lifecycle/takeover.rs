@@ -1,0 +1,112 @@
+//! Deals with the stages that other runs, or Airbyte's connector, have left for a table. Their owners may be alive.
+
+use tracing::{info, warn};
+
+use super::staging::{self, Staging};
+use super::{Table, publish};
+use crate::error::config_error;
+use crate::model::stage::{Part, Purpose, Stage, Status};
+use crate::model::stream::Replaces;
+use crate::model::types::Types;
+use crate::plan::Leftover;
+use crate::store::{Published, Store};
+
+/// Returns false if a stage was no longer where it was seen. With `insists`, the others are dealt with all the same.
+pub fn take_over(
+    store: &mut dyn Store,
+    types: &dyn Types,
+    table: &Table,
+    leftovers: Vec<Leftover>,
+    insists: bool,
+) -> anyhow::Result<bool> {
+    let (staging, mut has_all) = (&mut *table.staging(), true);
+    let (mut resumable, mut scraps) = (None, Vec::new());
+    for Leftover { part, is_like_ours } in leftovers {
+        let stage = &part.stage;
+        match stage.contents.purpose {
+            Purpose::Scrap => scraps.push(part.stage),
+            Purpose::Overwrite => has_all &= store.discard(&table.name, stage)?,
+            _ if stage.is_lost() || waits_for_publish(stage, staging.replaces) => {
+                resumable = resumable.filter(|_| stage.contents.is_superseded_by(staging.replaces));
+                staging.earlier.push(part);
+            }
+            _ if stage.is_sealed() && part.key.is_some() => {
+                resumable = None;
+                staging.earlier.push(part);
+            }
+            _ => match store.claim(&table.target(), stage, table.run)? {
+                None => has_all = false,
+                Some((stage, 0)) => has_all &= store.discard(&table.name, &stage)?,
+                Some((stage, rows)) => {
+                    if !stage.contents.is_superseded_by(staging.replaces) {
+                        ensure_recorded(&stage)?;
+                        info!("Taking over {rows} rows that an earlier sync left staged for {}", table.name);
+                        // Only the newest can take further rows, as parts are applied in order.
+                        resumable = is_like_ours.then_some((stage.id, rows));
+                    }
+                    staging.earlier.push(Part { stage, ..part });
+                }
+            },
+        }
+    }
+    // Last, as their owners are fenced by now.
+    scraps.iter().try_for_each(|stage| store.discard(&table.name, stage).map(drop))?;
+    if !has_all && !insists {
+        return Ok(false);
+    }
+
+    if let Some((id, rows)) = resumable
+        && let Some(part) = staging.earlier.extract_if(.., |part| part.stage.id == id).next()
+    {
+        let unused = staging.own.replace(part.stage);
+        staging.rows = rows;
+        has_all &= unused.map_or(Ok(true), |stage| store.discard(&table.name, &stage))?;
+    }
+    if staging.replaces == Replaces::Nothing {
+        has_all &= add_earlier(store, types, table, staging)?;
+    }
+    Ok(has_all)
+}
+
+/// A replacement fences other replacements at once, but leaves a dedup alone until it is sure to publish.
+fn waits_for_publish(stage: &Stage, replaces: Replaces) -> bool {
+    replaces != Replaces::Nothing && stage.contents.purpose == Purpose::Dedup && stage.status == Status::Recorded
+}
+
+fn ensure_recorded(stage: &Stage) -> anyhow::Result<()> {
+    match stage.status {
+        Status::RecordMissing => Err(config_error(format!(
+            "the record of the staging table {} was removed, so nothing says what its rows are. They may be \
+             acknowledged. Restore the record, or drop the staging table and refresh the stream",
+            stage.table
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Returns false if fenced.
+fn add_earlier(store: &mut dyn Store, types: &dyn Types, table: &Table, staging: &mut Staging) -> anyhow::Result<bool> {
+    let key = table.key_columns();
+    if staging.own.is_none() && key.is_some() && staging.earlier.last().is_some_and(|last| last.key == key) {
+        // Its deletes must hold against this run's older updates too.
+        staging.own = Some(table.open_stage(store, types, Replaces::Nothing, staging.newest_id())?);
+    }
+    let mut parts = std::mem::take(&mut staging.earlier);
+    let earlier = parts.len();
+    parts.extend(staging.own.clone().map(|stage| table.part(stage, Some(staging.rows))));
+    if !staging::pass_deletes(store, table, &mut parts)? {
+        return Ok(false);
+    }
+    staging.rows = parts.get(earlier).and_then(|own| own.rows).unwrap_or(0);
+    for part in &parts[..earlier] {
+        match publish::add(store, table, part)? {
+            Published::Done { quarantined: 0 } => {}
+            Published::Done { quarantined } => {
+                let quarantine = types.quarantine_table(&table.name.schema);
+                warn!("{} refused {quarantined} of those rows, which are in {quarantine}", table.name);
+            }
+            Published::Fenced | Published::Miscounted => return Ok(false),
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,141 @@
+//! Rows in a database's wire form.
+
+use std::io::BufRead;
+use std::ops::Range;
+
+use super::column::{Column, SqlType};
+use super::value::Cell;
+
+/// Appends rows to a batch. A row's bytes stand alone, so a batch can be cut between any two.
+pub trait Encoder: Sync {
+    /// `cell` already fits `sql_type`.
+    fn cell(&self, cell: Cell, sql_type: &SqlType, out: &mut Vec<u8>);
+
+    fn begin_row(&self, _out: &mut Vec<u8>) {}
+
+    fn end_row(&self, _out: &mut Vec<u8>) {}
+}
+
+pub struct RowBuffer {
+    pub bytes: Vec<u8>,
+    bounds: Vec<usize>,
+}
+
+impl Default for RowBuffer {
+    fn default() -> Self {
+        Self { bytes: Vec::new(), bounds: vec![0] }
+    }
+}
+
+impl RowBuffer {
+    pub fn push(&mut self, encoder: &dyn Encoder, columns: &[Column], cells: &[Cell]) {
+        encoder.begin_row(&mut self.bytes);
+        for (column, &cell) in columns.iter().zip(cells) {
+            encoder.cell(cell, &column.sql_type, &mut self.bytes);
+        }
+        encoder.end_row(&mut self.bytes);
+        self.mark_row();
+    }
+
+    /// Makes a row of the bytes appended since the last one.
+    pub fn mark_row(&mut self) {
+        self.bounds.push(self.bytes.len());
+    }
+
+    pub fn rows(&self) -> Rows<'_> {
+        Rows::new(&self.bytes, &self.bounds)
+    }
+
+    pub fn allocated_bytes(&self) -> usize {
+        self.bytes.capacity() + self.bounds.capacity() * size_of::<usize>()
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.bytes.shrink_to_fit();
+        self.bounds.shrink_to_fit();
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    bytes: &'a [u8],
+    /// Where each row starts, and where the last one ends.
+    bounds: &'a [usize],
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(bytes: &'a [u8], bounds: &'a [usize]) -> Self {
+        Self { bytes, bounds }
+    }
+
+    pub fn count(self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        &self.bytes[self.bounds[0]..self.bounds[self.count()]]
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = &'a [u8]> {
+        self.bounds.windows(2).map(|bounds| &self.bytes[bounds[0]..bounds[1]])
+    }
+
+    pub fn slice(self, rows: Range<usize>) -> Self {
+        Self { bounds: &self.bounds[rows.start..=rows.end], ..self }
+    }
+
+    /// Cuts into statements. A row larger than `max_bytes` goes alone.
+    pub fn split(mut self, max_rows: usize, max_bytes: usize) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let (first, ends) = self.bounds.split_first().filter(|(_, ends)| !ends.is_empty())?;
+            let count = ends.partition_point(|end| end - first <= max_bytes).min(max_rows).max(1);
+            let part = self.slice(0..count);
+            self = self.slice(count..self.count());
+            Some(part)
+        })
+    }
+}
+
+/// Encoded rows, in memory or not, that can be read any number of times.
+pub trait RowSource {
+    fn count(&self) -> u64;
+
+    /// The rows' bytes, one row after another.
+    fn open(&self) -> Box<dyn BufRead + '_>;
+
+    /// `None` if some are in a file.
+    fn in_memory(&self) -> Option<Rows<'_>>;
+}
+
+impl RowSource for Rows<'_> {
+    fn count(&self) -> u64 {
+        Rows::count(*self) as u64
+    }
+
+    fn open(&self) -> Box<dyn BufRead + '_> {
+        Box::new(self.bytes())
+    }
+
+    fn in_memory(&self) -> Option<Rows<'_>> {
+        Some(*self)
+    }
+}
+
+/// A load ends with the row that reaches either.
+#[derive(Clone, Copy)]
+pub struct LoadSize {
+    pub rows: usize,
+    /// Of encoded rows.
+    pub bytes: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_by_rows_and_by_bytes() {
+        let parts: Vec<_> = Rows::new(b"abcddddde", &[0, 1, 2, 3, 8, 9]).split(2, 4).map(Rows::bytes).collect();
+        assert_eq!(parts, [&b"ab"[..], b"c", b"ddddd", b"e"]);
+    }
+}

@@ -1,0 +1,92 @@
+//! What a schema held when it was looked at.
+
+use std::collections::HashMap;
+
+use super::column::TableName;
+use super::definition::{Definition, Owner};
+use super::names;
+use super::stage::Stage;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub table: String,
+    pub definition: Definition,
+    /// Stored in an earlier format.
+    pub is_outdated: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub schema: String,
+    /// The schema and our bookkeeping exist.
+    pub is_set_up: bool,
+    case_sensitive: bool,
+    /// By folded name.
+    tables: HashMap<String, String>,
+    /// By the digest of their final table.
+    stages: HashMap<String, Vec<Stage>>,
+    entries: HashMap<Owner, Entry>,
+    /// By folded name.
+    owners: HashMap<String, Owner>,
+}
+
+/// Stands for a table in the names of its staging tables.
+pub fn table_digest(table: &str) -> String {
+    names::digest(table, 12)
+}
+
+impl Snapshot {
+    pub fn new(schema: &str, case_sensitive: bool) -> Self {
+        Self {
+            schema: schema.to_owned(),
+            is_set_up: false,
+            case_sensitive,
+            tables: HashMap::new(),
+            stages: HashMap::new(),
+            entries: HashMap::new(),
+            owners: HashMap::new(),
+        }
+    }
+
+    pub fn add_table(&mut self, name: String) {
+        self.tables.insert(self.fold(&name), name);
+    }
+
+    pub fn add_stage(&mut self, table_digest: String, stage: Stage) {
+        self.stages.entry(table_digest).or_default().push(stage);
+    }
+
+    pub fn add_entry(&mut self, entry: Entry) {
+        self.owners.insert(self.fold(&entry.table), entry.definition.owner.clone());
+        self.entries.insert(entry.definition.owner.clone(), entry);
+    }
+
+    /// Equal for names that the database takes to be the same.
+    pub fn fold(&self, name: &str) -> String {
+        if self.case_sensitive { name.to_owned() } else { name.to_lowercase() }
+    }
+
+    /// An existing table's name, as the database has it.
+    pub fn find(&self, name: &str) -> Option<&str> {
+        self.tables.get(&self.fold(name)).map(String::as_str)
+    }
+
+    pub fn entry(&self, owner: &Owner) -> Option<&Entry> {
+        self.entries.get(owner)
+    }
+
+    pub fn entry_of_table(&self, name: &str) -> Option<&Entry> {
+        self.entries.get(self.owners.get(&self.fold(name))?)
+    }
+
+    pub fn is_owned(&self, name: &str) -> bool {
+        self.owners.contains_key(&self.fold(name))
+    }
+
+    /// The oldest first.
+    pub fn stages_of(&self, table: &TableName) -> Vec<Stage> {
+        let mut stages = self.stages.get(&table_digest(&table.name)).cloned().unwrap_or_default();
+        stages.sort_by_key(|stage| stage.id);
+        stages
+    }
+}

@@ -1,0 +1,84 @@
+//! One catalog stream, checked: its fields, and what a sync does to its table.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::field_type::FieldType;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(expecting = "\"stream_descriptor\" to be an object")]
+pub struct StreamId {
+    pub name: String,
+    #[serde(default, deserialize_with = "unless_empty", skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+}
+
+impl fmt::Display for StreamId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "stream {:?} in namespace {namespace:?}", self.name),
+            None => write!(f, "stream {:?}", self.name),
+        }
+    }
+}
+
+/// An empty namespace is none.
+pub fn unless_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty()))
+}
+
+/// The platform's job that a `write` belongs to.
+#[derive(Clone, Copy)]
+pub struct Job {
+    /// Starts again at 1 in each installation.
+    pub id: i64,
+    /// Counted from 0.
+    pub attempt: u32,
+}
+
+pub struct StreamSpec {
+    pub id: StreamId,
+    pub fields: IndexMap<String, FieldType, foldhash::fast::RandomState>,
+    /// Each field's name as JSON text.
+    pub field_literals: Vec<Box<str>>,
+    /// Whether a record's other fields are stored, as JSON.
+    pub keeps_undeclared: bool,
+    pub dedup: Option<Dedup>,
+    pub replaces: Replaces,
+    pub generation: i64,
+    pub sync_id: i64,
+    /// A caller that sends generation ids also says when a stream is complete.
+    pub has_generation_ids: bool,
+    pub from_pyairbyte: bool,
+    /// The source sends all of its rows in each sync.
+    pub is_full_refresh: bool,
+    pub is_resumable: bool,
+    /// `None` outside Airbyte's platform.
+    pub job: Option<Job>,
+}
+
+/// Which stored rows go when the stream completes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Replaces {
+    Nothing,
+    GenerationsBelow(i64),
+    Everything,
+}
+
+pub struct Dedup {
+    pub key: Vec<FieldPath>,
+    pub cursor: Option<FieldPath>,
+}
+
+pub struct FieldPath {
+    pub path: Vec<String>,
+    pub field_type: FieldType,
+}
+
+impl Dedup {
+    pub fn paths(&self) -> impl Iterator<Item = &FieldPath> {
+        self.key.iter().chain(&self.cursor)
+    }
+}

@@ -1,0 +1,145 @@
+//! The rows of a load that outgrows its batch. They wait in a temporary file until the load commits.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+
+use super::batch::{Batch, Origin};
+use super::budget::Charge;
+use crate::model::rows::{RowSource, Rows};
+
+const READ_BYTES: usize = 64 << 10;
+
+/// What was one batch: its rows' bytes, then an entry for each row.
+struct Part {
+    rows: Range<u64>,
+    entries_end: u64,
+}
+
+/// A row's length, line, preceding STATE, and the length of the record that follows.
+type Entry = [[u8; 8]; 4];
+
+pub struct RowFile {
+    file: File,
+    parts: Vec<Part>,
+    pub rows: usize,
+    pub bytes: u64,
+    pub last_line: u64,
+    /// Counts the file among those that are filling, and later among those that are sent.
+    pub place: Charge,
+}
+
+impl RowFile {
+    pub fn new(place: Charge) -> io::Result<Self> {
+        Ok(Self { file: tempfile::tempfile()?, parts: Vec::new(), rows: 0, bytes: 0, last_line: 0, place })
+    }
+
+    /// After an error, the file holds what it held before.
+    pub fn append(&mut self, batch: &Batch) -> io::Result<()> {
+        let (rows, start) = (batch.rows.rows(), self.parts.last().map_or(0, |last| last.entries_end));
+        let mut out = io::BufWriter::new(&self.file);
+        out.seek(SeekFrom::Start(start))?;
+        out.write_all(rows.bytes())?;
+        for (index, (row, origin)) in rows.iter().zip(&batch.origins).enumerate() {
+            let record = batch.records.get(index).map_or("", String::as_str);
+            let entry: Entry =
+                [row.len() as u64, origin.line, origin.after_state, record.len() as u64].map(u64::to_ne_bytes);
+            out.write_all(entry.as_flattened())?;
+            out.write_all(record.as_bytes())?;
+        }
+        let (entries_end, length) = (out.stream_position()?, rows.bytes().len() as u64);
+        self.parts.push(Part { rows: start..start + length, entries_end });
+        (self.rows, self.bytes) = (self.rows + rows.count(), self.bytes + length);
+        self.last_line = batch.origins.last().map_or(self.last_line, |last| last.line);
+        Ok(())
+    }
+
+    pub fn part_count(&self) -> usize {
+        self.parts.len()
+    }
+
+    fn reader(&self, ranges: Vec<Range<u64>>) -> impl BufRead + '_ {
+        BufReader::with_capacity(READ_BYTES, Ranges { file: &self.file, rest: ranges.into_iter(), current: 0..0 })
+    }
+
+    /// Puts a part's rows into `batch`, which holds none.
+    pub fn restore(&self, part: usize, batch: &mut Batch) -> io::Result<()> {
+        let Part { rows, entries_end } = &self.parts[part];
+        let [mut bytes, mut entries] = [rows.clone(), rows.end..*entries_end].map(|range| self.reader(vec![range]));
+        while !entries.fill_buf()?.is_empty() {
+            let mut entry = Entry::default();
+            entries.read_exact(entry.as_flattened_mut())?;
+            let [length, line, after_state, record_length] = entry.map(u64::from_ne_bytes);
+            let record = io::read_to_string(entries.by_ref().take(record_length))?;
+            bytes.by_ref().take(length).read_to_end(&mut batch.rows.bytes)?;
+            batch.add_row(Origin { line, after_state }, 0, Some(record));
+        }
+        Ok(())
+    }
+}
+
+impl RowSource for Batch {
+    fn count(&self) -> u64 {
+        self.row_count() as u64
+    }
+
+    fn open(&self) -> Box<dyn BufRead + '_> {
+        let in_memory = &self.rows.bytes[..];
+        let Some(file) = &self.file else { return Box::new(in_memory) };
+        Box::new(file.reader(file.parts.iter().map(|part| part.rows.clone()).collect()).chain(in_memory))
+    }
+
+    fn in_memory(&self) -> Option<Rows<'_>> {
+        self.file.is_none().then(|| self.rows.rows())
+    }
+}
+
+/// Reads parts of a file, one after another.
+struct Ranges<'a> {
+    file: &'a File,
+    current: Range<u64>,
+    rest: std::vec::IntoIter<Range<u64>>,
+}
+
+impl Read for Ranges<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.is_empty() {
+            let Some(next) = self.rest.next() else { return Ok(0) };
+            self.current = next;
+        }
+        let length = (self.current.end - self.current.start).min(buffer.len() as u64) as usize;
+        self.file.seek(SeekFrom::Start(self.current.start))?;
+        self.file.read_exact(&mut buffer[..length])?;
+        self.current.start += length as u64;
+        Ok(length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pipeline::budget::Budget;
+
+    #[test]
+    fn spilled_rows_read_as_one_run_of_bytes_and_come_back_with_their_origins() {
+        let budget = Budget::new(1 << 20, Default::default());
+        let mut batch = Batch::new(1, budget.charge());
+        batch.file = Some(RowFile::new(budget.charge()).unwrap());
+        for (line, row) in (1..).zip(["a", "bb", "ccc", "dddd", "e"]) {
+            batch.rows.bytes.extend(row.bytes());
+            batch.add_row(Origin { line, after_state: line / 2 }, 9, Some(row.to_uppercase()));
+            if line % 2 == 0 {
+                batch.move_to_file().unwrap();
+            }
+        }
+        for _ in 0..2 {
+            assert_eq!((batch.count(), io::read_to_string(batch.open()).unwrap()), (5, "abbcccdddde".to_owned()));
+        }
+
+        let mut second = Batch::new(1, budget.charge());
+        batch.file.unwrap().restore(1, &mut second).unwrap();
+        assert!(second.rows.rows().iter().eq([&b"ccc"[..], b"dddd"]));
+        assert!(second.origins.iter().map(|origin| (origin.line, origin.after_state)).eq([(3, 1), (4, 2)]));
+        assert_eq!(second.records, ["CCC", "DDDD"]);
+    }
+}

@@ -1,0 +1,76 @@
+//! Dates and times. A value with no zone never shifts; in a column with a zone it counts as UTC.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::change::Loss;
+use super::coerce::{Fitted, nulled};
+use crate::model::column::{Capacity, SqlType};
+use crate::model::kind::Kind;
+use crate::model::types::Limits;
+use crate::model::value::Cell;
+use crate::model::value::temporal::{Moment, NANOS_PER_SECOND, tick};
+use crate::model::value::temporal_text::{Clock, ISO_8601, parse_date_time, parse_time};
+
+const LARGEST_OFFSET: i32 = 16 * 3600 - 1;
+
+/// Rounding up could move a value into the next day, or year.
+pub fn truncate(nanos: i64, sql_type: &SqlType) -> i64 {
+    match sql_type.capacity {
+        Capacity::Fraction(digits) | Capacity::UnixTime(digits) => nanos - nanos % tick(digits),
+        _ => nanos,
+    }
+}
+
+fn fit(clock: Clock, sql_type: &SqlType) -> (i64, Option<Loss>) {
+    let nanos = truncate(clock.nanos, sql_type);
+    let keeps_offset = matches!(sql_type.kind, Kind::TimestampTz | Kind::TimeTz) || clock.offset.unwrap_or(0) == 0;
+    (
+        nanos,
+        if keeps_offset { (clock.inexact || nanos != clock.nanos).then_some(Loss::Cut) } else { Some(Loss::Altered) },
+    )
+}
+
+pub fn moment(text: &str, sql_type: &SqlType, limits: &Limits) -> Fitted<'static> {
+    let Some((days, clock)) = parse_date_time(text) else {
+        let text = text.trim_ascii();
+        return match text.strip_prefix(['+', '-']).unwrap_or(text).eq_ignore_ascii_case("infinity") {
+            true if limits.infinite_dates => (Cell::Infinite { negative: text.starts_with('-') }, None),
+            true => nulled(Loss::TooLarge),
+            false => nulled(Loss::WrongType),
+        };
+    };
+    let (nanos, loss) = fit(clock, sql_type);
+    let east = clock.offset.filter(|_| sql_type.kind == Kind::TimestampTz).unwrap_or(0);
+    let at = Moment::new(days, nanos - i64::from(east) * NANOS_PER_SECOND);
+    let seconds = at.days.saturating_mul(86_400).saturating_add(at.nanos / NANOS_PER_SECOND);
+    match sql_type.kind {
+        _ if matches!(sql_type.capacity, Capacity::UnixTime(_)) && !(1..1 << 31).contains(&seconds) => {
+            nulled(Loss::TooLarge)
+        }
+        Kind::Date if limits.dates.contains(&days) => {
+            (Cell::Date(days), (clock.nanos != 0 || loss.is_some()).then_some(Loss::Altered))
+        }
+        Kind::Timestamp | Kind::TimestampTz if limits.timestamps.contains(&at.days) => (Cell::Timestamp(at), loss),
+        _ => nulled(Loss::TooLarge),
+    }
+}
+
+pub fn time(text: &str, sql_type: &SqlType, limits: &Limits) -> Fitted<'static> {
+    let Some(clock) = parse_time(text) else { return nulled(Loss::WrongType) };
+    let (nanos, loss) = fit(clock, sql_type);
+    match (sql_type.kind == Kind::TimeTz).then_some(clock.offset.unwrap_or(0)) {
+        Some(offset) if offset.abs() > LARGEST_OFFSET => nulled(Loss::TooLarge),
+        Some(offset) if offset != 0 && !limits.keeps_time_offsets => {
+            (Cell::Time(nanos, Some(offset)), Some(Loss::Altered))
+        }
+        offset => (Cell::Time(nanos, offset), loss),
+    }
+}
+
+/// Whether a merge can read this value, in a text column, as a timestamp.
+pub fn is_comparable(text: &str) -> bool {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(ISO_8601).unwrap());
+    PATTERN.is_match(text) && parse_date_time(text).is_some()
+}

@@ -1,0 +1,296 @@
+//! One record, laid out over its table's columns.
+
+use super::change::{Loss, Meta};
+use super::coerce::{Scratch, coerce, fit_json};
+use super::coerce_time::{is_comparable, truncate};
+use super::extras::Extras;
+use super::fields::{self, Undeclared};
+use super::layout::{Bundle, DELETED_AT_FIELD, Slot};
+use super::{Rules, StreamLayout, Unstorable};
+use crate::airbyte::message::Record;
+use crate::config::DeletionMode;
+use crate::model::column::{Capacity, Column};
+use crate::model::kind::Kind;
+use crate::model::rows::Encoder;
+use crate::model::stream::StreamSpec;
+use crate::model::types::Limits;
+use crate::model::value::Cell;
+use crate::model::value::json::{self, JsonLimits};
+use crate::model::value::json_number::JsonNumbers;
+use crate::model::value::temporal::Moment;
+
+/// An `emitted_at` that is after 2000 as seconds, and before 1973 as milliseconds.
+const IN_SECONDS: std::ops::Range<i64> = 978_307_200..94_694_400_000;
+
+pub struct Row<'a> {
+    rules: Rules<'a>,
+    table: StreamLayout<'a>,
+    record: &'a Record<'a>,
+    /// By declared field.
+    values: Vec<Option<&'a str>>,
+    extras: Extras<'a>,
+    /// Fields nulled to make the row small enough to send.
+    dropped: Vec<usize>,
+    /// The first slot whose value goes to the overflow column to make the row small enough to store.
+    spill_from: usize,
+    /// The value of `_ab_cdc_deleted_at`, in a deduplicated stream's delete.
+    deleted_at: Option<&'a str>,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(rules: Rules<'a>, table: StreamLayout<'a>, record: &'a Record<'a>, undeclared: &mut Undeclared) -> Self {
+        let (values, extras) = fields::split(table.spec, &record.data, undeclared);
+        let deleted_at =
+            table.spec.dedup.as_ref().and_then(|_| match table.spec.fields.get_index_of(DELETED_AT_FIELD) {
+                Some(field) => values[field],
+                None => record
+                    .data
+                    .iter()
+                    .rfind(|(name, _)| json::text_of(name) == DELETED_AT_FIELD)
+                    .map(|&(_, value)| value),
+            });
+        let mut row = Self {
+            rules,
+            table,
+            record,
+            values,
+            extras: Extras::new(extras),
+            dropped: Vec::new(),
+            spill_from: usize::MAX,
+            deleted_at: deleted_at.filter(|&at| at != "null"),
+        };
+        if table.layout.bundle.as_ref().is_some_and(|bundle| bundle.takes_spill) {
+            row.spill_from = row.first_slot_without_room();
+        }
+        row
+    }
+
+    fn slots(&self) -> impl Iterator<Item = (&'a Slot, &'a Column)> + use<'a> {
+        self.table.layout.slots.iter().zip(&self.table.layout.columns)
+    }
+
+    fn name(&self, field: usize) -> &'a str {
+        self.table.spec.fields.get_index(field).map_or("", |(name, _)| name)
+    }
+
+    fn label(&self, slot: &Slot) -> String {
+        slot.below.iter().fold(self.name(slot.field).to_owned(), |label, key| label + "." + key)
+    }
+
+    #[inline(always)]
+    fn value(&self, slot: &Slot) -> Option<&'a str> {
+        let value = self.values[slot.field]?;
+        if slot.below.is_empty() { Some(value) } else { json::descend(value, &slot.below) }
+    }
+
+    fn may_move(&self, slot: &Slot) -> bool {
+        !slot.identifies_row() && slot.below.is_empty() && self.name(slot.field) != DELETED_AT_FIELD
+    }
+
+    fn first_slot_without_room(&self) -> usize {
+        let types = self.rules.types;
+        let size = |slot, column: &Column| {
+            self.value(slot)
+                .filter(|&value| value != "null")
+                .map_or(0, |value| types.inline_bytes(column.kind(), value.len()))
+        };
+        let mut used: usize =
+            self.slots().filter(|(slot, _)| !self.may_move(slot)).map(|(slot, column)| size(slot, column)).sum();
+        let full = self.slots().position(|(slot, column)| {
+            used += if self.may_move(slot) { size(slot, column) } else { 0 };
+            used > types.limits().inline_row_bytes
+        });
+        full.unwrap_or(usize::MAX)
+    }
+
+    /// Returns false if only the key and cursor are left.
+    pub fn drop_largest_value(&mut self, bundle_fits: bool) -> bool {
+        let is_kept =
+            |field| self.slots().any(|(slot, _)| slot.field == field && slot.identifies_row() && slot.below.is_empty());
+        let sizes = self
+            .values
+            .iter()
+            .enumerate()
+            .filter_map(|(field, value)| Some((value.filter(|&value| value != "null")?.len(), field)));
+        let largest = sizes.filter(|&(_, field)| !self.dropped.contains(&field) && !is_kept(field)).max();
+        // A value in a column of its own does nothing to make the overflow column too large.
+        let helps = |field| bundle_fits || !self.slots().take(self.spill_from).any(|(slot, _)| slot.field == field);
+        if self.extras.bytes() > largest.filter(|&(_, field)| helps(field)).map_or(0, |(bytes, _)| bytes) {
+            self.extras.drop_largest();
+            return true;
+        }
+        self.dropped.extend(largest.map(|(_, field)| field));
+        largest.is_some()
+    }
+
+    fn extracted_at(&self, column: &Column) -> Result<Moment, Unstorable> {
+        let in_seconds = IN_SECONDS.contains(&self.record.emitted_at);
+        let at = Moment::from_epoch_millis(self.record.emitted_at * if in_seconds { 1000 } else { 1 });
+        match self.rules.types.limits().timestamps.contains(&at.days) {
+            true => Ok(Moment { nanos: truncate(at.nanos, &column.sql_type), ..at }),
+            false => Err(Unstorable(
+                "its emitted_at, read as milliseconds since 1970, is outside the database's range".to_owned(),
+            )),
+        }
+    }
+
+    /// Returns whether the JSON column that holds several fields is within its limit.
+    pub fn encode(
+        &self,
+        encoder: &dyn Encoder,
+        raw_id: &str,
+        scratch: &mut Scratch,
+        meta: &mut Meta,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Unstorable> {
+        let (limits, layout) = (self.rules.types.limits(), self.table.layout);
+        let [raw_id_column, extracted_at_column, meta_column, generation_column] = layout.metadata();
+        let extracted_at = self.extracted_at(extracted_at_column)?;
+        let json_cell =
+            |text, column: &Column| if column.kind().is_json() { Cell::Json(text) } else { Cell::Text(text) };
+        meta.start(self.table.spec.sync_id, &self.record.changes, limits, meta_column.sql_type.charset);
+        encoder.begin_row(out);
+
+        let mut has_key = layout.delete_flag().is_none();
+        for (index, (slot, column)) in self.slots().enumerate() {
+            let value = self.value(slot);
+            has_key |= slot.is_key && value.is_some();
+            let value = value.unwrap_or("null");
+            let is_displaced = (index >= self.spill_from && self.may_move(slot))
+                || (self.dropped.contains(&slot.field) && !slot.identifies_row());
+            let (mut cell, loss) = match is_displaced && value != "null" {
+                true => (Cell::Null, Some(Loss::RowTooLarge)),
+                false => coerce(value, &column.sql_type, limits, slot.identifies_row(), scratch),
+            };
+            if let Some(loss) = loss {
+                self.check_identity(slot, column, loss)?;
+                meta.note(&self.label(slot), loss, value);
+                if loss.nulls() && self.deleted_at.is_some() && self.name(slot.field) == DELETED_AT_FIELD {
+                    cell = mark_of_deletion(column, extracted_at);
+                }
+            }
+            if slot.is_cursor && column.sql_type.spells.is_some() {
+                self.check_time_in_text(slot, cell)?;
+            }
+            encoder.cell(cell, &column.sql_type, out);
+        }
+        if !has_key {
+            let key: Vec<_> =
+                layout.slots.iter().filter(|slot| slot.is_key).map(|slot| format!("{:?}", self.label(slot))).collect();
+            return Err(Unstorable(format!("it has no field of its primary key ({})", key.join(", "))));
+        }
+
+        let mut bundle_fits = true;
+        if let Some(bundle) = &layout.bundle {
+            let column = &layout.columns[layout.slots.len()];
+            let text = self.bundle(bundle, column, meta);
+            bundle_fits = text.len() <= limits.json_bytes;
+            let cell = match column.kind().is_json() {
+                _ if text.is_empty() => Cell::Null,
+                true => Cell::Json(&text),
+                false => Cell::Text(&text),
+            };
+            encoder.cell(cell, &column.sql_type, out);
+        }
+        let deletes_softly = self.rules.settings.cdc_deletion_mode == DeletionMode::Soft;
+        let has_no_place = |spec: &StreamSpec| !spec.keeps_undeclared && !spec.fields.contains_key(DELETED_AT_FIELD);
+        if let Some(value) = self.deleted_at.filter(|_| deletes_softly && has_no_place(self.table.spec)) {
+            meta.note(DELETED_AT_FIELD, Loss::WrongType, value);
+        }
+
+        encoder.cell(Cell::Text(raw_id), &raw_id_column.sql_type, out);
+        encoder.cell(Cell::Timestamp(extracted_at), &extracted_at_column.sql_type, out);
+        encoder.cell(json_cell(meta.finish(), meta_column), &meta_column.sql_type, out);
+        let mut digits = itoa::Buffer::new();
+        let generation = match generation_column.sql_type.capacity {
+            Capacity::SignedBits(64) => Cell::Integer(self.table.spec.generation),
+            _ => {
+                coerce(digits.format(self.table.spec.generation), &generation_column.sql_type, limits, false, scratch).0
+            }
+        };
+        encoder.cell(generation, &generation_column.sql_type, out);
+        if let Some(flag) = layout.delete_flag() {
+            encoder.cell(Cell::Boolean(self.deleted_at.is_some() && !deletes_softly), &flag.sql_type, out);
+        }
+        encoder.end_row(out);
+        Ok(bundle_fits)
+    }
+
+    /// An altered key could collide with another row's, and a nulled cursor would make a new row the oldest.
+    fn check_identity(&self, slot: &Slot, column: &Column, loss: Loss) -> Result<(), Unstorable> {
+        let (field, sql_type) = (self.label(slot), &column.sql_type.name);
+        match loss.nulls() {
+            _ if slot.is_key => {
+                Err(Unstorable(format!("its primary key {field:?} cannot be stored exactly as {sql_type}")))
+            }
+            true if slot.is_cursor => Err(Unstorable(format!("its cursor {field:?} cannot be stored as {sql_type}"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// A time that the merge cannot read would make a new row the oldest.
+    fn check_time_in_text(&self, slot: &Slot, cell: Cell) -> Result<(), Unstorable> {
+        match cell {
+            Cell::Text(text) if !is_comparable(text) => Err(Unstorable(format!(
+                "its cursor {:?} is in a text column, where only an ISO 8601 date or timestamp can be compared",
+                self.label(slot)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Empty if a typed table's row has nothing for it.
+    fn bundle(&self, bundle: &Bundle, column: &Column, meta: &mut Meta) -> String {
+        let (layout, limits) = (&self.table.layout, self.rules.types.limits());
+        if !layout.raw && bundle.fields.is_empty() && self.spill_from == usize::MAX && self.extras.is_empty() {
+            return String::new();
+        }
+        let spilled = layout
+            .slots
+            .iter()
+            .skip(self.spill_from)
+            .filter(|slot| self.may_move(slot) && !self.dropped.contains(&slot.field));
+        let everything = 0..if layout.raw { self.values.len() } else { 0 };
+        let mut text = String::with_capacity(self.extras.bytes() + 2) + "{";
+        let mut append = |name: &str, value: &str| append_member(&mut text, name, value, column, limits);
+        for field in everything.chain(spilled.map(|slot| slot.field)).chain(bundle.fields.iter().copied()) {
+            let Some(value) = self.values[field].filter(|&value| value != "null") else { continue };
+            let name = self.name(field);
+            let loss = if self.dropped.contains(&field) { Some(Loss::RowTooLarge) } else { append(name, value) };
+            if let Some(loss) = loss {
+                meta.note(name, loss, value);
+            }
+        }
+        self.extras.write(&column.name, meta, append);
+        if text == "{" && !layout.raw { String::new() } else { text + "}" }
+    }
+}
+
+/// Adds to an open JSON object, and says what the member lost.
+fn append_member(object: &mut String, name: &str, value: &str, column: &Column, limits: &Limits) -> Option<Loss> {
+    // A text column keeps every digit.
+    let numbers = if column.kind().is_json() { limits.json.numbers } else { JsonNumbers::Exact };
+    let nested = JsonLimits { depth: limits.json.depth - 1, numbers, ..limits.json };
+    let charset = column.sql_type.charset;
+    let mut name = name.into();
+    let is_renamed = charset.restrict(&mut name);
+    let fitted = fit_json(value, nested, limits.text_bytes, charset);
+    let Some((fitted, loss)) = fitted.filter(|_| name.len() <= nested.name_bytes.min(limits.text_bytes)) else {
+        return Some(Loss::TooLarge);
+    };
+    let members = [if object.len() > 1 { "," } else { "" }, &json::quote(&name), ":", &fitted];
+    object.reserve(members.iter().map(|part| part.len()).sum::<usize>() + "}".len());
+    object.extend(members);
+    loss.or(is_renamed.then_some(Loss::Altered))
+}
+
+/// A soft delete whose time cannot be read must still show as a delete.
+fn mark_of_deletion(column: &Column, extracted_at: Moment) -> Cell<'static> {
+    match column.kind() {
+        Kind::Timestamp | Kind::TimestampTz => {
+            Cell::Timestamp(Moment { nanos: truncate(extracted_at.nanos, &column.sql_type), ..extracted_at })
+        }
+        Kind::Date => Cell::Date(extracted_at.days),
+        _ => Cell::Null,
+    }
+}

@@ -1,0 +1,112 @@
+//! Turns a record into a row of its table, in the database's wire form.
+
+mod change;
+mod coerce;
+mod coerce_number;
+mod coerce_time;
+mod encode;
+mod extras;
+mod fields;
+pub mod layout;
+mod raw_id;
+
+use tracing::warn;
+
+use self::change::Meta;
+use self::coerce::Scratch;
+use self::encode::Row;
+pub use self::fields::Undeclared;
+use self::layout::Layout;
+use self::raw_id::RawIds;
+use crate::airbyte::message::Record;
+use crate::config::Settings;
+use crate::model::column::TableName;
+use crate::model::rows::Encoder;
+use crate::model::stream::StreamSpec;
+use crate::model::types::Types;
+
+/// What the database and the user's settings allow. It is all that planning and encoding know of either.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub types: &'a dyn Types,
+    pub settings: &'a Settings,
+}
+
+/// A stream, and the table that its records go to.
+#[derive(Clone, Copy)]
+pub struct StreamLayout<'a> {
+    pub spec: &'a StreamSpec,
+    pub name: &'a TableName,
+    pub layout: &'a Layout,
+}
+
+/// Why a record cannot become a row. It quotes no value.
+pub struct Unstorable(pub String);
+
+pub struct RowWriter<'a> {
+    rules: Rules<'a>,
+    encoder: &'a dyn Encoder,
+    scratch: Scratch,
+    meta: Meta,
+    raw_ids: RawIds,
+    has_warned_of_size: bool,
+}
+
+impl<'a> RowWriter<'a> {
+    pub fn new(rules: Rules<'a>, encoder: &'a dyn Encoder) -> Self {
+        Self {
+            rules,
+            encoder,
+            scratch: Scratch::default(),
+            meta: Meta::new(),
+            raw_ids: RawIds::new(),
+            has_warned_of_size: false,
+        }
+    }
+
+    /// Appends one row to `out`, or nothing. Returns how many of its values were changed.
+    pub fn write(
+        &mut self,
+        table: StreamLayout,
+        record: &Record,
+        undeclared: &mut Undeclared,
+        out: &mut Vec<u8>,
+    ) -> Result<u64, Unstorable> {
+        let (types, start) = (self.rules.types, out.len());
+        let mut row = Row::new(self.rules, table, record, undeclared);
+        let raw_id = self.raw_ids.next();
+        loop {
+            let encoded = row.encode(self.encoder, raw_id, &mut self.scratch, &mut self.meta, out);
+            self.scratch.release();
+            if encoded.as_ref().is_ok_and(|&bundle_fits| bundle_fits) && out.len() - start <= types.limits().row_bytes {
+                return Ok(self.meta.losses);
+            }
+            out.truncate(start);
+            let bundle_fits = encoded?;
+            if !row.drop_largest_value(bundle_fits) {
+                return Err(Unstorable(format!(
+                    "it is larger than {} allows, even with only its key",
+                    types.row_limit_name()
+                )));
+            }
+            if !std::mem::replace(&mut self.has_warned_of_size, true) {
+                let limit = types.row_limit_name();
+                warn!(
+                    "A row of {} is larger than {limit} allows. The largest values of such rows are nulled and flagged",
+                    table.name
+                );
+            }
+        }
+    }
+}
+
+/// A record's data as one JSON object, for the quarantine table.
+pub fn data_text(record: &Record) -> String {
+    let mut text =
+        String::with_capacity(record.data.iter().map(|(name, value)| name.len() + value.len() + 2).sum::<usize>() + 2);
+    text.push('{');
+    for (index, (name, value)) in record.data.iter().enumerate() {
+        text.extend([if index > 0 { "," } else { "" }, name, ":", value]);
+    }
+    text + "}"
+}

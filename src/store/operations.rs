@@ -1,0 +1,183 @@
+//! What the operations of a `Store` take and give.
+
+use super::error::{Class, DbError, DbResult};
+use crate::model::column::{Column, TableName};
+use crate::model::rows::RowSource;
+use crate::model::stage::{KeyColumns, Part, Stage};
+use crate::model::stream::Replaces;
+
+/// How much of a schema to read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// The names of its tables, and their stages.
+    Stages,
+    /// Their definitions too.
+    Definitions,
+}
+
+/// What a migration makes first, where it is missing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SetUp {
+    Nothing,
+    Schema,
+    SchemaAndBookkeeping,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Migrated {
+    All,
+    /// Some basis no longer holds. Other migrations may have been made.
+    Conflict,
+}
+
+#[derive(Debug)]
+pub struct MigrationError {
+    /// Which of the migrations failed, where that is known.
+    pub position: Option<usize>,
+    pub cause: DbError,
+}
+
+/// A final table, with what a store must know of it to move rows there.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub table: TableName,
+    pub raw_id: Column,
+    pub extracted_at: Column,
+    pub meta: Column,
+    pub generation: Column,
+    /// As in its `Description`.
+    pub row_key: Vec<String>,
+    /// Stored with each quarantined row.
+    pub sync_id: i64,
+}
+
+pub enum Question<'a> {
+    /// How many rows are there?
+    Rows,
+    /// Is there a row like this? 1 or 0.
+    AnyRow(RowFilter<'a>),
+    /// Is there a row of a raw table that Airbyte's connector has not typed yet? 1 or 0. Where queries cost money, a
+    /// table that `has_passed` before is not read again.
+    AnyUntypedRow { loaded_at: &'a Column, has_passed: bool },
+    /// Has the sync with this id quarantined any row of the table? 1 or 0.
+    AnyRejection { sync_id: i64 },
+    /// What is the greatest value of this column? The fix sets all to 0.
+    NewestGeneration(&'a Column),
+    /// How many rows are not the newest of their key? The fix deletes them.
+    Duplicates { target: &'a Target, key: &'a KeyColumns },
+}
+
+/// A row must meet each condition that is given.
+#[derive(Clone, Copy, Default)]
+pub struct RowFilter<'a> {
+    /// The column, and a number that its value is below. Null counts as 0.
+    pub below: Option<(&'a Column, i64)>,
+    pub null_in: Option<&'a Column>,
+}
+
+impl<'a> RowFilter<'a> {
+    /// The rows that a replacement removes. `generation` is `None` for a table that lacks the column.
+    pub fn replaced(replaces: Replaces, generation: Option<&'a Column>) -> Self {
+        match replaces {
+            Replaces::GenerationsBelow(minimum) => {
+                Self { below: generation.map(|column| (column, minimum)), null_in: None }
+            }
+            Replaces::Nothing | Replaces::Everything => Self::default(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Finding {
+    pub value: i64,
+    /// A statement to show to the user, or nothing.
+    pub fix: String,
+}
+
+pub struct Load<'a> {
+    pub table: &'a TableName,
+    /// Where the rows go instead.
+    pub stage: Option<&'a Stage>,
+    pub columns: &'a [Column],
+    pub rows: &'a dyn RowSource,
+    /// Whether it is worth further tries to learn which row is rejected.
+    pub finds_rejected_row: bool,
+}
+
+#[derive(Debug)]
+pub enum Loaded {
+    Committed {
+        statements: usize,
+    },
+    /// Nothing was written. `row` is the first that the database rejects, if that could be found.
+    Rejected {
+        cause: DbError,
+        row: Option<usize>,
+    },
+    /// The stage has changed hands, or is gone. The rows may be in it or not.
+    Fenced,
+}
+
+pub struct Publish<'a> {
+    pub target: &'a Target,
+    pub replaces: Replaces,
+    /// Whether rows without a raw id stay.
+    pub keeps_foreign_rows: bool,
+    /// One, unless rows are replaced.
+    pub parts: &'a [Part],
+    /// Stages whose rows are replaced along with the table's.
+    pub superseded: &'a [Stage],
+    /// The columns of the table, if it did not exist when the run began.
+    pub new_table: Option<&'a [Column]>,
+    /// Called just before a replacement takes effect, which an error prevents.
+    pub confirm: &'a dyn Fn() -> DbResult<()>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Published {
+    Done {
+        quarantined: u64,
+    },
+    /// A stage has changed hands, or is gone. A replacement has not taken effect.
+    Fenced,
+    /// A part does not hold the rows that its owner counted. Nothing was published.
+    Miscounted,
+}
+
+pub struct Rejection<'a> {
+    /// JSON text.
+    pub record: &'a str,
+    pub reason: &'a str,
+}
+
+/// Reasons not to replace a table's rows, which may show before the run or only as it publishes.
+pub enum Obstacle<'a> {
+    ForeignRows,
+    Cascade { child: &'a TableName },
+    AllRowsRejected,
+}
+
+impl Obstacle<'_> {
+    pub fn error(&self, table: &TableName) -> DbError {
+        let message = match self {
+            Self::ForeignRows => format!(
+                "{table} holds rows that no sync wrote, as they have no _airbyte_raw_id, and this sync would remove \
+                 them. Move them, give the stream another table, or set replace_foreign_rows"
+            ),
+            Self::Cascade { child } => format!(
+                "replacing the rows of {table} would delete or change those of {child} that refer to them, by the \
+                 ON DELETE action (CASCADE, SET NULL or SET DEFAULT) of its foreign key. Sync the stream with \
+                 append_dedup, or remove that action"
+            ),
+            Self::AllRowsRejected => {
+                format!("every row of the replacement was rejected, so {table} keeps its old rows")
+            }
+        };
+        DbError::new(Class::Config, message)
+    }
+}
+
+/// The first of `children` that a replacement of `table` would harm. An overwrite removes its own referring rows anyway.
+pub fn harmed_child<'a>(table: &TableName, replaces: Replaces, children: &'a [TableName]) -> Option<&'a TableName> {
+    children.iter().find(|child| *child != table || replaces != Replaces::Everything)
+}

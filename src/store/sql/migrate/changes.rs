@@ -1,0 +1,106 @@
+//! The statements for each kind of change.
+
+use tracing::{info, warn};
+
+use crate::model::change::{Attempts, Change, Retype, Task};
+use crate::model::column::TableName;
+use crate::model::kind::Kind;
+use crate::store::error::DbResult;
+use crate::store::sql::merge::ALL_ROWS;
+use crate::store::sql::session::Lock;
+use crate::store::sql::{Dialect, Ledger, RetryingSession, Session, SqlVendor, dialect, records, registry};
+
+/// As part of the open transaction.
+pub fn apply(session: &mut dyn Session, vendor: &SqlVendor, change: &Change) -> DbResult<()> {
+    let dialect = vendor.dialect();
+    let statement = match change {
+        Change::CreateTable { table, columns } => return session.create_table(dialect, table, columns),
+        Change::Retype(retype) => return widen(session, vendor, retype),
+        Change::FinishRetype(table) => return session.finish_retype(table),
+        Change::SetReplicaIdentity(table) => return session.allow_deletes(table),
+        Change::AddColumn { table, column } => dialect.add_column(table, column),
+        Change::IndexKey { table, key } => dialect::create_key_index(dialect, table, key),
+        Change::DropIndex { table, name } => dialect.drop_index(table, name),
+        Change::DropTable(table) => dialect.drop_table(table),
+        Change::Backfill { table, column, source, path } => {
+            let value = dialect.extract(&format!("t.{}", dialect.quote(source)), path, &column.sql_type);
+            let (name, sql_type) = (dialect.quote(&column.name), &column.sql_type.name);
+            let update = format!("UPDATE {} AS t SET {name} = {value} WHERE {name} IS NULL", dialect.table(table));
+            return session.execute(&update).map(drop).map_err(|fault| {
+                fault.within(format_args!(
+                    "cannot fill the new key or cursor column {:?} from the rows of {table}, whose values must all be {sql_type}",
+                    column.name
+                ))
+            });
+        }
+    };
+    session.execute(&statement).map(drop)
+}
+
+pub fn run_task(link: &mut RetryingSession, table: &TableName, task: &Task) -> DbResult<()> {
+    let (vendor, dialect, schema) = (link.vendor, link.dialect(), &table.schema);
+    match task {
+        Task::RemoveAttempts(attempts) => {
+            let delete = delete_attempts(dialect, table, attempts);
+            let removed = link.commit_once(schema, None, |session| session.execute(&delete))?;
+            if removed > 0 {
+                info!("Removed {removed} rows that earlier attempts of this job appended to {table}");
+            }
+            Ok(())
+        }
+        Task::Amend(amendment) => {
+            link.retry(|session| session.keep_copy(&registry::table(dialect, schema), None))?;
+            link.transaction(Some(&Lock::definitions(dialect, schema)), |session| {
+                let mut entries = registry::read(session, dialect, schema, &[&table.name])?;
+                let Some(entry) = entries.iter_mut().find(|entry| entry.table == table.name) else { return Ok(()) };
+                entry.definition.amend(amendment);
+                registry::save(session, vendor, schema, &[(&table.name, &entry.definition)])
+            })
+        }
+        Task::ExerciseRights(column) => {
+            for statement in dialect.use_each_right(table, column) {
+                let used = link.retry(|session| session.execute(&statement));
+                used.map_err(|fault| fault.within(format_args!("Cannot change {table}")))?;
+            }
+            // Another user's syncs may have made the bookkeeping.
+            for ours in
+                [registry::table(dialect, schema), Ledger::table(dialect, schema), records::table(dialect, schema)]
+            {
+                let read =
+                    link.retry(|session| Ok(session.exists(&ours)? && session.has_row(dialect, &ours, ALL_ROWS)?));
+                read.map_err(|fault| fault.within(format_args!("Cannot read {ours}")))?;
+            }
+            Ok(())
+        }
+    }
+}
+
+fn widen(session: &mut dyn Session, vendor: &SqlVendor, retype: &Retype) -> DbResult<()> {
+    let Retype { table, column, from, to } = retype;
+    let dropped = session.retype(retype, vendor.settings.drop_cascade).map_err(|fault| {
+        fault.within(format_args!("cannot change {column:?} of {table} from {} to {}", from.name, to.name))
+    })?;
+    for view in dropped {
+        warn!("Dropping the view {view}, and what depends on it, to change the type of {column:?} in {table}");
+    }
+    Ok(())
+}
+
+fn delete_attempts(dialect: &dyn Dialect, table: &TableName, attempts: &Attempts) -> String {
+    let Attempts { rows, sync_id, below_generation, raw_id, meta, generation } = attempts;
+    let (table, id) = (dialect.table(table), dialect.quote(&raw_id.name));
+    let (as_text, meta) = (dialect.identity(&id, &raw_id.sql_type), format!("t.{}", dialect.quote(&meta.name)));
+    // Only UUIDs of version 7 sort by time.
+    let mut is_earlier = format!(
+        "{as_text} >= {} AND {as_text} LIKE '________-____-7%' AND {} = {sync_id}",
+        dialect.literal(&rows.raw_ids_from),
+        dialect.extract(&meta, &["sync_id".to_owned()], &dialect.sql_type(Kind::Integer)),
+    );
+    if let Some(limit) = below_generation {
+        is_earlier += &format!(" AND {} < {limit}", dialect.quote(&generation.name));
+    }
+    // A path into JSON needs an alias, which not every DELETE takes; and MySQL reads the table only through a copy.
+    format!(
+        "DELETE FROM {table} WHERE {id} IN (SELECT {id} FROM (SELECT DISTINCT {id} FROM {table} t WHERE {is_earlier}) e)"
+    )
+}

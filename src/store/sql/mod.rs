@@ -1,0 +1,171 @@
+//! The store of a SQL database. A vendor supplies a [`Database`]; the steps of each operation are the same for all.
+
+pub mod dialect;
+mod ledger;
+mod load;
+pub mod merge;
+mod migrate;
+pub mod publish;
+mod quarantine;
+pub mod records;
+pub mod registry;
+mod retrying;
+pub mod session;
+#[cfg(test)]
+pub mod snapshot;
+pub mod stage_names;
+pub mod stages;
+mod survey;
+
+use std::collections::HashMap;
+
+pub use self::dialect::Dialect;
+pub use self::ledger::Ledger;
+pub use self::load::Loader;
+use self::publish::Publisher;
+pub use self::retrying::RetryingSession;
+use self::session::Hazard;
+pub use self::session::Session;
+use super::error::DbResult;
+use super::{
+    Depth, Finding, Load, Loaded, Migrated, MigrationError, NewStage, Publish, Published, Question, Rejection, SetUp,
+    Store, Target, Vendor,
+};
+use crate::config::Settings;
+use crate::model::change::Migration;
+use crate::model::column::{Description, TableName};
+use crate::model::rows::{Encoder, LoadSize};
+use crate::model::snapshot::Snapshot;
+use crate::model::stage::{Part, Stage, Stamp};
+use crate::model::types::Types;
+
+/// The parts that a vendor supplies.
+pub trait Database: Send + Sync {
+    fn dialect(&self) -> &dyn Dialect;
+
+    fn encoder(&self) -> &dyn Encoder;
+
+    /// For a database with transactions, its `MergeDialect`.
+    fn publisher(&self) -> &dyn Publisher;
+
+    fn connect(&self) -> DbResult<Box<dyn Session>>;
+
+    fn loader(&self) -> Option<&dyn Loader> {
+        None
+    }
+}
+
+/// What all stores of one run share.
+pub struct SqlVendor {
+    pub database: Box<dyn Database>,
+    pub settings: Settings,
+    ledger: Option<Ledger>,
+}
+
+impl SqlVendor {
+    /// With a ledger, a commit whose reply is lost can be retried. It takes a table, which `check` must not leave.
+    pub fn new(database: Box<dyn Database>, settings: Settings, ledger: Option<Ledger>) -> Self {
+        let ledger = ledger.filter(|_| database.dialect().capabilities().keeps_ledger);
+        Self { database, settings, ledger }
+    }
+
+    pub fn dialect(&self) -> &dyn Dialect {
+        self.database.dialect()
+    }
+
+    pub fn store(&self, session: Box<dyn Session>) -> Box<dyn Store + '_> {
+        Box::new(RetryingSession::new(self, session))
+    }
+}
+
+impl Vendor for SqlVendor {
+    fn types(&self) -> &dyn Types {
+        self.dialect()
+    }
+
+    fn encoder(&self) -> &dyn Encoder {
+        self.database.encoder()
+    }
+
+    fn load_size(&self) -> Option<LoadSize> {
+        self.database.loader().map(Loader::size)
+    }
+
+    fn connect(&self) -> DbResult<Box<dyn Store + '_>> {
+        Ok(self.store(self.database.connect()?))
+    }
+}
+
+impl Store for RetryingSession<'_> {
+    fn inspect(&mut self, schema: &str, depth: Depth) -> DbResult<Snapshot> {
+        let vendor = self.vendor;
+        self.retry(|session| {
+            let mut snapshot = stages::list(session, vendor, schema)?;
+            snapshot.is_set_up = migrate::missing_bookkeeping(vendor, &snapshot).is_empty();
+            if depth == Depth::Definitions && snapshot.find(&registry::table(vendor.dialect(), schema).name).is_some() {
+                let entries = registry::read_all(session, vendor.dialect(), schema, registry::Source::CopyIfAny)?;
+                entries.into_iter().for_each(|entry| snapshot.add_entry(entry));
+            }
+            Ok(snapshot)
+        })
+    }
+
+    fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>> {
+        self.retry(|session| {
+            let mut described = session.describe(schema, tables)?;
+            for (table, hazard) in session.hazards(schema, tables)? {
+                let Some(description) = described.get_mut(&table) else { continue };
+                match hazard {
+                    Hazard::Cascade { child } => description.cascades_to.push(child),
+                    Hazard::NotDurable { fix } => description.to_make_durable = Some(fix),
+                }
+            }
+            for (table, _) in session.replication_fixes(schema, tables)? {
+                described.entry(table).and_modify(|description| description.lacks_replica_identity = true);
+            }
+            Ok(described)
+        })
+    }
+
+    fn survey(&mut self, table: &TableName, question: &Question) -> DbResult<Finding> {
+        survey::answer(self, table, question)
+    }
+
+    fn migrate(&mut self, schema: &str, set_up: SetUp, migrations: &[Migration]) -> Result<Migrated, MigrationError> {
+        migrate::migrate(self, schema, set_up, migrations)
+    }
+
+    fn open_stage(&mut self, table: &TableName, new: NewStage) -> DbResult<Stage> {
+        stages::open(self, table, new)
+    }
+
+    fn claim(&mut self, target: &Target, stage: &Stage, owner: Stamp) -> DbResult<Option<(Stage, u64)>> {
+        stages::claim(self, target, stage, owner)
+    }
+
+    fn load(&mut self, load: &Load) -> DbResult<Loaded> {
+        load::load(self, load)
+    }
+
+    fn pass_deletes(&mut self, target: &Target, from: &Part, to: &Part) -> DbResult<Option<u64>> {
+        stages::pass_deletes(self, target, from, to)
+    }
+
+    fn publish(&mut self, publish: &Publish) -> DbResult<Published> {
+        publish::publish(self, publish)
+    }
+
+    fn quarantine(&mut self, target: &Target, rejections: &[Rejection]) -> DbResult<()> {
+        let vendor = self.vendor;
+        quarantine::create_table(self, &target.table.schema)?;
+        self.commit_once(&target.table.schema, None, |session| quarantine::insert(session, vendor, target, rejections))
+    }
+
+    fn discard(&mut self, table: &TableName, stage: &Stage) -> DbResult<bool> {
+        stages::discard(self, table, stage)
+    }
+
+    fn clean_up(&mut self) -> DbResult<()> {
+        self.vendor.ledger.as_ref().map_or(Ok(()), |ledger| ledger.clear(self))
+    }
+}

@@ -1,0 +1,94 @@
+//! Cuts staged rows into chunks that hold whole keys.
+
+use std::ops::Range;
+
+use super::transfer::Transfer;
+use crate::model::column::{Column, TableName};
+use crate::model::kind::Kind;
+use crate::model::names::Style;
+use crate::store::error::{Class, DbResult};
+use crate::store::sql::session::Lock;
+use crate::store::sql::{Dialect, RetryingSession, Session, stage_names};
+
+/// A table that numbers the staged rows in key order. All rows of a key share the place of the first, so a range
+/// of places holds whole keys, and about as many rows as it is long.
+pub struct Chunks {
+    pub table: TableName,
+    pub places: Range<u64>,
+}
+
+pub fn split(places: &Range<u64>, rows: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+    let (end, step) = (places.end, usize::try_from(rows).unwrap_or(usize::MAX));
+    places.clone().step_by(step).map(move |start| start..end.min(start.saturating_add(rows)))
+}
+
+fn place(dialect: &dyn Dialect) -> Column {
+    Column::nullable(dialect.spell("place", Style::Airbyte), dialect.sql_type(Kind::Integer))
+}
+
+impl Chunks {
+    /// Made outside the transaction that uses it, as DDL commits on some databases.
+    fn make(link: &mut RetryingSession, transfer: &Transfer, table: &TableName) -> DbResult<Self> {
+        let (dialect, merge) = (link.dialect(), transfer.merge(&transfer.wanted));
+        let columns = [place(dialect), merge.raw_id.clone()];
+        let order = if merge.key.is_empty() { merge.identity("s", merge.raw_id) } else { merge.key_of("s") };
+        let ranked = format!(
+            "SELECT rank() OVER (ORDER BY {order}), {} FROM {} s WHERE {}",
+            merge.of("s", merge.raw_id),
+            dialect.table(merge.staging),
+            merge.filter
+        );
+        let rows = link.transaction(Some(&Lock::table(dialect, merge.table)), |session| {
+            session.execute(&dialect.drop_table(table))?;
+            session.execute(&dialect.create_table(table, &columns, None))?;
+            let rows = session.execute(&dialect.insert_select(table, &columns, &ranked))?;
+            if dialect.capabilities().has_indexes {
+                add_lookup_index(session, dialect, table, &columns[0])?;
+                add_lookup_index(session, dialect, merge.staging, merge.raw_id)?;
+            }
+            Ok(rows)
+        })?;
+        Ok(Self { table: table.clone(), places: 1..rows + 1 })
+    }
+
+    pub fn filter(&self, transfer: &Transfer, Range { start, end }: &Range<u64>) -> String {
+        let dialect = transfer.vendor.dialect();
+        let (raw_id, place) = (dialect.quote(&transfer.target.raw_id.name), dialect.quote(&place(dialect).name));
+        let chunks = dialect.table(&self.table);
+        format!("{raw_id} IN (SELECT c.{raw_id} FROM {chunks} c WHERE c.{place} >= {start} AND c.{place} < {end})")
+    }
+}
+
+/// Unless the table has one.
+fn add_lookup_index(
+    session: &mut dyn Session,
+    dialect: &dyn Dialect,
+    table: &TableName,
+    column: &Column,
+) -> DbResult<()> {
+    let described = session.describe(&table.schema, &[&table.name])?;
+    if described.values().flat_map(|table| &table.indexes).any(|index| index.leads_with.as_ref() == Some(&column.name))
+    {
+        return Ok(());
+    }
+    let name = dialect.spell(&format!("_airbyte_lookup_{}", uuid::Uuid::new_v4().simple()), Style::Airbyte);
+    session.execute(&dialect.create_lookup_index(table, &name, column)).map(drop)
+}
+
+/// `work` gets the chunks of each transfer.
+pub fn with_chunks<T>(
+    link: &mut RetryingSession,
+    transfers: &[&Transfer],
+    work: impl FnOnce(&mut RetryingSession, &[Chunks]) -> DbResult<T>,
+) -> DbResult<T> {
+    let dialect = link.dialect();
+    let tables: Vec<_> =
+        transfers.iter().map(|transfer| stage_names::fresh_work_table(dialect, &transfer.target.table)).collect();
+    let made = transfers.iter().zip(&tables).map(|(transfer, table)| Chunks::make(link, transfer, table));
+    let result = made.collect::<DbResult<Vec<_>>>().and_then(|chunks| work(link, &chunks));
+    if result.as_ref().is_err_and(|fault| fault.class == Class::Exhausted) {
+        return result;
+    }
+    let dropped = tables.iter().try_for_each(|table| link.drop_table(table));
+    result.and_then(|value| dropped.map(|()| value))
+}

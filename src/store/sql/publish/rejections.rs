@@ -1,0 +1,89 @@
+//! Finds the staged rows that the table rejects, and quarantines them.
+
+use std::ops::Range;
+
+use super::chunks::Chunks;
+use super::transfer::{Apply, Transfer};
+use crate::store::Rejection;
+use crate::store::error::{Class, DbError, DbResult};
+use crate::store::sql::dialect::join;
+use crate::store::sql::{Session, quarantine};
+
+const ROWS_READ_AT_ONCE: usize = 100;
+
+impl Transfer<'_> {
+    /// Applies the rows at `places`, and halves the range until each rejected row is found. Returns how many were.
+    pub(super) fn bisect(
+        &self,
+        session: &mut dyn Session,
+        apply: Apply,
+        chunks: &Chunks,
+        places: Range<u64>,
+    ) -> DbResult<u64> {
+        let (filter, mut quarantined) = (chunks.filter(self, &places), 0);
+        loop {
+            let rejection = match session.savepoint(|session| apply(session, self, &filter)) {
+                Err(fault) if fault.class == Class::Rejected => fault,
+                result => return result.map(|()| quarantined),
+            };
+            if places.end - places.start > 1 {
+                let middle = places.start.midpoint(places.end);
+                let first_half = self.bisect(session, apply, chunks, places.start..middle)?;
+                return Ok(first_half + self.bisect(session, apply, chunks, middle..places.end)?);
+            }
+            // The key's next best row gets its turn, as if the rejected one had never come.
+            quarantined += self.quarantine_newest(session, &filter, rejection)?;
+        }
+    }
+
+    fn quarantine_newest(&self, session: &mut dyn Session, filter: &str, rejection: DbError) -> DbResult<u64> {
+        let (dialect, merge) = (self.vendor.dialect(), self.merge(filter));
+        let (staging, raw_id) = (dialect.table(merge.staging), dialect.quote(&merge.raw_id.name));
+        let newest = session.text(&format!(
+            "SELECT {raw_id} FROM {staging} s WHERE {filter} ORDER BY {} LIMIT 1",
+            merge.newest_first("s")
+        ))?;
+        // With no rows left to be the cause, the table rejects every statement.
+        let Some(newest) = newest else { return Err(rejection.reclassified(Class::Rejected, Class::Config)) };
+        self.quarantine(session, &[newest], &rejection.in_full())
+    }
+
+    /// Finds rejected rows without trying them.
+    pub(super) fn quarantine_nulls(&self, session: &mut dyn Session, filter: &str) -> DbResult<u64> {
+        let (dialect, merge, table) = (self.vendor.dialect(), self.merge(filter), &self.target.table);
+        let described = session.describe(&table.schema, &[&table.name])?;
+        let required = described.values().flat_map(|table| &table.columns).filter(|column| column.required);
+        let mut quarantined = 0;
+        for column in required.filter(|column| merge.columns.iter().any(|ours| ours.name == column.name)) {
+            let nulls = format!(
+                "SELECT {} FROM {} s WHERE {filter} AND NOT {} AND {} IS NULL LIMIT {ROWS_READ_AT_ONCE}",
+                merge.of("s", merge.raw_id),
+                dialect.table(merge.staging),
+                merge.is_delete(),
+                merge.of("s", column)
+            );
+            let reason = format!("the column {:?} of {table} is NOT NULL", column.name);
+            loop {
+                let raw_ids: Vec<_> = session.query(&nulls)?.into_iter().flatten().flatten().collect();
+                if raw_ids.is_empty() {
+                    break;
+                }
+                quarantined += self.quarantine(session, &raw_ids, &reason)?;
+            }
+        }
+        Ok(quarantined)
+    }
+
+    fn quarantine(&self, session: &mut dyn Session, raw_ids: &[String], reason: &str) -> DbResult<u64> {
+        let (dialect, staging, columns) = (self.vendor.dialect(), &self.part.stage.table, &self.part.columns);
+        let ids = join(raw_ids, ", ", |id| dialect.literal(id));
+        let these_rows = format!("{} IN ({ids})", dialect.quote(&self.target.raw_id.name));
+        let rows = session.query(&dialect.rows_as_json(staging, columns, &these_rows))?;
+        let records: Vec<_> = rows.into_iter().map(|row| dialect.json_of_row(columns, row)).collect();
+        let rejections: Vec<_> = records.iter().map(|record| Rejection { record, reason }).collect();
+        quarantine::insert(session, self.vendor, self.target, &rejections)?;
+        // Not every database counts the rows of a DELETE.
+        session.execute(&format!("DELETE FROM {} WHERE {these_rows}", dialect.table(staging)))?;
+        Ok(records.len() as u64)
+    }
+}

@@ -1,0 +1,82 @@
+//! `_airbyte_rejected`: rows that could not be loaded, each with the reason.
+
+use super::session::Lock;
+use super::{Dialect, RetryingSession, Session, SqlVendor};
+use crate::model::column::{Column, TableName};
+use crate::model::kind::Kind;
+use crate::model::names::{self, Style};
+use crate::model::rows::RowBuffer;
+use crate::model::stage::millis_now;
+use crate::model::value::Cell;
+use crate::model::value::temporal::Moment;
+use crate::store::error::DbResult;
+use crate::store::{Rejection, Target};
+
+const REASON_BYTES: usize = 4096;
+
+/// The record is text: it may have been rejected for not fitting the JSON type.
+fn columns(dialect: &dyn Dialect) -> [Column; 6] {
+    use Kind::{Integer, Text, TimestampTz};
+    [
+        ("raw_id", Text),
+        ("rejected_at", TimestampTz),
+        ("sync_id", Integer),
+        ("table_name", Text),
+        ("reason", Text),
+        ("record", Text),
+    ]
+    .map(|(name, kind)| Column {
+        name: dialect.spell(name, Style::Airbyte),
+        sql_type: dialect.sql_type(kind),
+        required: true,
+    })
+}
+
+pub fn create_table(link: &mut RetryingSession, schema: &str) -> DbResult<()> {
+    let dialect = link.dialect();
+    link.transaction(Some(&Lock::set_up(dialect, schema)), |session| {
+        session.create_table(dialect, &dialect.quarantine_table(schema), &columns(dialect))
+    })
+}
+
+pub fn insert(
+    session: &mut dyn Session,
+    vendor: &SqlVendor,
+    target: &Target,
+    rejections: &[Rejection],
+) -> DbResult<()> {
+    let dialect = vendor.dialect();
+    let (columns, limits) = (columns(dialect), dialect.limits());
+    let (charset, now) = (columns[5].sql_type.charset, Moment::from_epoch_millis(millis_now() as i64));
+    // Escaping on the wire can double a text.
+    let record_bytes = limits.text_bytes.min((limits.row_bytes / 2).saturating_sub(2 * REASON_BYTES));
+    let mut rows = RowBuffer::default();
+    for rejection in rejections {
+        let record = charset.escape(rejection.record);
+        let reason = charset.escape(names::cut(rejection.reason, REASON_BYTES));
+        let (id, parts) = (uuid::Uuid::now_v7().to_string(), names::parts(&record, record_bytes));
+        // A record that no one row can hold goes on in further rows with the same id.
+        for (part, number) in parts.iter().zip(1..) {
+            let reason = match parts.len() {
+                1 => reason.clone(),
+                count => format!("{reason} (part {number:06} of {count:06})"),
+            };
+            let cells = [
+                Cell::Text(&id),
+                Cell::Timestamp(now),
+                Cell::Integer(target.sync_id),
+                Cell::Text(&target.table.name),
+                Cell::Text(&reason),
+                Cell::Text(part),
+            ];
+            rows.push(vendor.database.encoder(), &columns, &cells);
+        }
+    }
+    vendor.insert(session, &dialect.quarantine_table(&target.table.schema), &columns, rows.rows())
+}
+
+/// A condition for the rows that one sync quarantined from `table`.
+pub fn of_sync(dialect: &dyn Dialect, table: &TableName, id: i64) -> String {
+    let [_, _, sync_id, table_name, ..] = columns(dialect).map(|column| dialect.quote(&column.name));
+    format!("{sync_id} = {id} AND {table_name} = {}", dialect.literal(&table.name))
+}

@@ -1,0 +1,241 @@
+//! One connection to the database.
+
+use std::collections::HashMap;
+
+use super::merge::ALL_ROWS;
+use super::records::Records;
+use super::{Dialect, registry};
+use crate::model::change::Retype;
+use crate::model::column::{Column, Description, TableName};
+use crate::model::rows::Rows;
+use crate::model::stage::Stamp;
+use crate::store::error::{Class, DbError, DbResult};
+
+pub type TextRows = Vec<Vec<Option<String>>>;
+
+/// Keeps transactions of any process apart.
+pub struct Lock {
+    pub subject: Subject,
+    pub name: String,
+    /// The bookkeeping table to lock in its place, where locks have no names. It may not exist yet.
+    pub table: TableName,
+}
+
+/// What a lock guards.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    /// `CREATE ... IF NOT EXISTS` of a schema or a table, which some databases fail when two run at once.
+    SetUp,
+    /// Reading the registry and then writing to it. Every database must keep these apart.
+    Definitions,
+    /// Claiming a table's stages, and moving their rows to it. Every database must keep two merges apart.
+    Table,
+    /// Making or dropping a staging table, against an earlier attempt that the server may still be running.
+    Stage,
+}
+
+impl Lock {
+    fn new(dialect: &dyn Dialect, schema: &str, subject: Subject, name: String) -> Self {
+        Self { subject, name: format!("destination-sql {name}"), table: registry::table(dialect, schema) }
+    }
+
+    pub fn set_up(dialect: &dyn Dialect, schema: &str) -> Self {
+        Self { subject: Subject::SetUp, ..Self::definitions(dialect, schema) }
+    }
+
+    pub fn definitions(dialect: &dyn Dialect, schema: &str) -> Self {
+        Self::new(dialect, schema, Subject::Definitions, format!("schema {schema}"))
+    }
+
+    pub fn table(dialect: &dyn Dialect, table: &TableName) -> Self {
+        Self::new(dialect, &table.schema, Subject::Table, format!("table {table}"))
+    }
+
+    pub fn stage(dialect: &dyn Dialect, table: &TableName, id: Stamp) -> Self {
+        Self::new(dialect, &table.schema, Subject::Stage, format!("stage {id}"))
+    }
+}
+
+/// A way in which a table could cost the user rows.
+pub enum Hazard {
+    /// Deleting a row deletes or changes those of `child` that refer to it.
+    Cascade { child: TableName },
+    /// A crash of the server empties it, unless the user runs `fix`.
+    NotDurable { fix: String },
+}
+
+impl Hazard {
+    pub fn child(self) -> Option<TableName> {
+        match self {
+            Self::Cascade { child } => Some(child),
+            Self::NotDurable { .. } => None,
+        }
+    }
+}
+
+/// Calls block: each writer has a thread and a session of its own.
+///
+/// Once `commit` returns `Ok`, all that was done since `begin` survives a crash of the connector or of the server.
+/// Where there are transactions, none of it is visible to others until then.
+pub trait Session: Send {
+    /// With a `lock`, waits for every other transaction that named the same one, or fails with a transient fault.
+    /// Readers are never blocked. A database needs no lock for a `Subject` whose statements it keeps apart by itself.
+    fn begin(&mut self, lock: Option<&Lock>) -> DbResult<()>;
+
+    fn commit(&mut self) -> DbResult<()> {
+        self.execute("COMMIT").map(drop)
+    }
+
+    fn rollback(&mut self) -> DbResult<()> {
+        self.execute("ROLLBACK").map(drop)
+    }
+
+    /// Returns the rows changed, by the database's own count.
+    fn execute(&mut self, sql: &str) -> DbResult<u64>;
+
+    fn query(&mut self, sql: &str) -> DbResult<TextRows>;
+
+    /// Deletes by `filter` without waiting for rows that others have not committed. `key` is the text primary key.
+    fn delete_committed(&mut self, table: &str, _key: &str, filter: &str) -> DbResult<()> {
+        self.execute(&format!("DELETE FROM {table} WHERE {filter}")).map(drop)
+    }
+
+    /// One multi-row INSERT. Returns the rows written, by the database's own count.
+    fn insert(&mut self, table: &TableName, columns: &[Column], rows: Rows) -> DbResult<u64>;
+
+    /// `None` if the schema does not exist.
+    fn list_tables(&mut self, schema: &str) -> DbResult<Option<Vec<String>>>;
+
+    /// Leaves out the tables that do not exist.
+    fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>>;
+
+    /// Widens a column and converts its values. Views that block the change are dropped and returned if
+    /// `drop_views`, and named in the error if not.
+    fn retype(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>>;
+
+    /// For a table that `describe` says `has_unfinished_retype`.
+    fn finish_retype(&mut self, _table: &TableName) -> DbResult<()> {
+        Ok(())
+    }
+
+    /// For a database that has a better place for the records of stages than rows of a table.
+    fn own_records(&mut self) -> Option<&mut dyn Records> {
+        None
+    }
+
+    /// Each with its table's name.
+    fn hazards(&mut self, _schema: &str, _tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
+        Ok(Vec::new())
+    }
+
+    /// For each of `tables` whose replication refuses UPDATE and DELETE: its name, and a statement that allows them.
+    fn replication_fixes(&mut self, _schema: &str, _tables: &[&str]) -> DbResult<Vec<(String, String)>> {
+        Ok(Vec::new())
+    }
+
+    /// Readers queue behind DDL that waits for a lock. So for the rest of the transaction, DDL on `table` gives up
+    /// after about a second, with a transient fault.
+    fn limit_lock_waits(&mut self, _table: &TableName) -> DbResult<()> {
+        Ok(())
+    }
+
+    /// The sessions that may hold a lock on `table`, in words for the log. Call outside a transaction.
+    fn lock_holders(&mut self, _table: &TableName) -> DbResult<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// What `keep_copy` left, as of the last `list_tables`. It may be older than the table.
+    fn copy_of(&self, _table: &TableName) -> Option<TextRows> {
+        None
+    }
+
+    /// Where queries are metered, puts a small table's rows where they are free to read, or removes them. May commit.
+    fn keep_copy(&mut self, _table: &TableName, _rows: Option<&TextRows>) -> DbResult<()> {
+        Ok(())
+    }
+
+    /// For the rest of the transaction, has each statement check the table's deferred constraints, where it can.
+    fn check_constraints_at_once(&mut self, _table: &TableName) -> DbResult<()> {
+        Ok(())
+    }
+
+    /// Then one statement needs no savepoint.
+    fn undoes_a_failed_statement_alone(&self) -> bool {
+        false
+    }
+}
+
+impl dyn Session + '_ {
+    pub fn transaction<T>(&mut self, lock: Option<&Lock>, work: impl FnOnce(&mut Self) -> DbResult<T>) -> DbResult<T> {
+        let result = self.begin(lock).and_then(|()| work(self)).and_then(|value| self.commit().map(|()| value));
+        if result.is_err() {
+            // The first error is the cause; if the rollback fails too, so will the next call.
+            let _ = self.rollback();
+        }
+        result
+    }
+
+    /// Undoes `work` alone if it fails, and leaves the transaction usable.
+    pub fn savepoint<T>(&mut self, work: impl FnOnce(&mut Self) -> DbResult<T>) -> DbResult<T> {
+        if self.undoes_a_failed_statement_alone() {
+            return work(self);
+        }
+        self.execute("SAVEPOINT attempt")?;
+        let result = work(self);
+        match &result {
+            Ok(_) => {}
+            Err(error) if error.class == Class::Rejected && self.execute("ROLLBACK TO SAVEPOINT attempt").is_ok() => {}
+            // The whole transaction is gone, so there is nothing to go on with.
+            Err(error) if error.class == Class::Rejected => return Err(DbError::new(Class::Config, &error.message)),
+            Err(_) => return result,
+        }
+        self.execute("RELEASE SAVEPOINT attempt")?;
+        result
+    }
+
+    /// Makes a table whose rows can be updated and deleted, unless it exists.
+    pub fn create_table(&mut self, dialect: &dyn Dialect, table: &TableName, columns: &[Column]) -> DbResult<()> {
+        self.execute(&dialect.create_table(table, columns, None))?;
+        self.allow_deletes(table)
+    }
+
+    pub fn allow_deletes(&mut self, table: &TableName) -> DbResult<()> {
+        let fixes = self.replication_fixes(&table.schema, &[&table.name])?;
+        fixes.iter().try_for_each(|(_, fix)| self.execute(fix).map(drop))
+    }
+
+    pub fn exists(&mut self, table: &TableName) -> DbResult<bool> {
+        Ok(!self.describe(&table.schema, &[&table.name])?.is_empty())
+    }
+
+    pub fn has_row(&mut self, dialect: &dyn Dialect, table: &TableName, filter: &str) -> DbResult<bool> {
+        Ok(self.text(&format!("SELECT 1 FROM {} WHERE {filter} LIMIT 1", dialect.table(table)))?.is_some())
+    }
+
+    pub fn count_rows(&mut self, dialect: &dyn Dialect, table: &TableName, filter: &str) -> DbResult<u64> {
+        // Without a filter, a warehouse answers from its catalog.
+        let filter = if filter == ALL_ROWS { String::new() } else { format!(" WHERE {filter}") };
+        self.count(&format!("SELECT count(*) FROM {}{filter}", dialect.table(table)))
+    }
+
+    /// The first value of the first row.
+    pub fn text(&mut self, sql: &str) -> DbResult<Option<String>> {
+        Ok(self.query(sql)?.into_iter().flatten().next().flatten())
+    }
+
+    pub fn integer(&mut self, sql: &str) -> DbResult<Option<i64>> {
+        let parse =
+            |text: String| text.parse().map_err(|_| DbError::new(Class::Internal, format!("`{sql}` gave no integer")));
+        self.text(sql)?.map(parse).transpose()
+    }
+
+    pub fn count(&mut self, sql: &str) -> DbResult<u64> {
+        Ok(self.integer(sql)?.unwrap_or(0).max(0) as u64)
+    }
+}
+
+/// A row's values by position, with null as empty text.
+pub fn fields<const N: usize>(row: Vec<Option<String>>) -> [String; N] {
+    let mut values = row.into_iter();
+    std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
+}

@@ -1,0 +1,95 @@
+//! A Stream Load's body is one JSON object a line. A row waits without its keys, which join it as the body is pulled.
+
+use std::io::{self, BufRead, Read, Write};
+
+use super::types::FRACTION_DIGITS;
+use crate::model::column::{Column, SqlType};
+use crate::model::rows::Encoder;
+use crate::model::value::temporal::{write_date, write_time};
+use crate::model::value::{Cell, json};
+
+/// Stands where a key will. Like a line feed, it cannot occur in compact JSON.
+const KEY: u8 = 0;
+
+pub struct DorisEncoder;
+
+fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(b'"');
+    write(out);
+    out.push(b'"');
+}
+
+impl Encoder for DorisEncoder {
+    /// Decimals and JSON go as strings, which Doris casts, so that no reader on the way can round them.
+    fn cell(&self, cell: Cell, _: &SqlType, out: &mut Vec<u8>) {
+        out.push(KEY);
+        match cell {
+            // The limits rule out infinite dates.
+            Cell::Null | Cell::Infinite { .. } => out.extend(b"null"),
+            Cell::Boolean(value) => out.push(b'0' + u8::from(value)),
+            Cell::Integer(value) => out.extend(itoa::Buffer::new().format(value).bytes()),
+            Cell::Float(value) => quoted(out, |out| drop(write!(out, "{value:e}"))),
+            Cell::Decimal(value) => quoted(out, |out| value.write(out)),
+            Cell::Text(value) | Cell::Json(value) => drop(serde_json::to_writer(out, value)),
+            Cell::Date(days) => quoted(out, |out| write_date(days, out)),
+            Cell::Time(nanos, offset) => quoted(out, |out| write_time(nanos, offset, FRACTION_DIGITS, out)),
+            Cell::Timestamp(at) => quoted(out, |out| {
+                write_date(at.days, out);
+                out.push(b' ');
+                write_time(at.nanos, None, FRACTION_DIGITS, out);
+            }),
+        }
+    }
+
+    fn end_row(&self, out: &mut Vec<u8>) {
+        out.push(b'\n');
+    }
+}
+
+/// Reads encoded rows as JSON lines.
+pub struct Lines<R> {
+    rows: R,
+    /// What goes before each value, then what ends the line.
+    joints: Vec<String>,
+    next_joint: usize,
+    /// How much of that joint has been read.
+    offset: usize,
+}
+
+impl<R: BufRead> Lines<R> {
+    pub fn new(columns: &[Column], rows: R) -> Self {
+        let key = |(position, column): (usize, &Column)| {
+            format!("{}{}:", if position == 0 { '{' } else { ',' }, json::quote(&column.name))
+        };
+        let joints = columns.iter().enumerate().map(key).chain(["}\n".to_owned()]).collect();
+        Self { rows, joints, next_joint: 0, offset: 0 }
+    }
+}
+
+impl<R: BufRead> Read for Lines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            let (rows, room) = (self.rows.fill_buf()?, &mut buffer[filled..]);
+            let rows = &rows[..rows.len().min(room.len())];
+            match memchr::memchr2(KEY, b'\n', rows).unwrap_or(rows.len()) {
+                _ if rows.is_empty() => break,
+                0 => {
+                    let joint = self.joints[self.next_joint].as_bytes();
+                    let length = (&joint[self.offset..]).read(room)?;
+                    (filled, self.offset) = (filled + length, self.offset + length);
+                    if self.offset == joint.len() {
+                        (self.next_joint, self.offset) = ((self.next_joint + 1) % self.joints.len(), 0);
+                        self.rows.consume(1);
+                    }
+                }
+                length => {
+                    room[..length].copy_from_slice(&rows[..length]);
+                    filled += length;
+                    self.rows.consume(length);
+                }
+            }
+        }
+        Ok(filled)
+    }
+}

@@ -1,0 +1,95 @@
+//! A publish as one statement, since no transaction can span several. It may be repeated, as a row replaces the stored
+//! one with its key; so the stages keep their rows until they are discarded.
+
+use super::dialect::DorisDialect;
+use super::merge::{self, Rewrite};
+use crate::model::column::{Column, TableName};
+use crate::model::stage::{Deletes, Part, Stage};
+use crate::model::stream::Replaces;
+use crate::store::error::{Class, DbError, DbResult};
+use crate::store::sql::merge::Merge;
+use crate::store::sql::publish::{self, Piece, Publisher, Transfer};
+use crate::store::sql::{RetryingSession, Session, stage_names};
+use crate::store::{Obstacle, Publish, RowFilter};
+
+impl Publisher for DorisDialect {
+    fn publish(&self, link: &mut RetryingSession, publish: &Publish) -> DbResult<u64> {
+        let vendor = link.vendor;
+        for part in publish.parts {
+            link.retry(|session| publish::count_checked(session, vendor, publish, part))?;
+        }
+        match publish.parts {
+            [part] => self.publish_one(link, publish, part),
+            _ => {
+                let work_table = stage_names::fresh_work_table(self, &publish.target.table);
+                let published =
+                    self.gather(link, publish, &work_table).and_then(|part| self.publish_one(link, publish, &part));
+                let dropped = link.drop_table(&work_table);
+                published.and_then(|quarantined| dropped.map(|()| quarantined))
+            }
+        }
+    }
+
+    fn retire(&self, _session: &mut dyn Session, _publish: &Publish, _stage: &Stage) -> DbResult<()> {
+        Ok(())
+    }
+}
+
+impl DorisDialect {
+    fn publish_one(&self, link: &mut RetryingSession, publish: &Publish, part: &Part) -> DbResult<u64> {
+        let (target, replaces) = (publish.target, publish.replaces);
+        let (transfers, old_rows) =
+            ([Transfer::new(link.vendor, publish, part)], RowFilter::replaced(replaces, Some(&target.generation)));
+        let held_rows =
+            replaces != Replaces::Nothing && !link.retry(|session| publish::all_are_empty(session, &transfers))?;
+        // The statement cannot be undone, so all is checked before it.
+        let apply = |session: &mut dyn Session, transfer: &Transfer, filter: &str| {
+            if replaces != Replaces::Nothing {
+                let foreign_rows = publish::condition(self, RowFilter { null_in: Some(&target.raw_id), ..old_rows });
+                if publish.keeps_foreign_rows && session.has_row(self, &target.table, &foreign_rows)? {
+                    return Err(Obstacle::ForeignRows.error(&target.table));
+                }
+                if held_rows && publish::all_are_empty(session, &transfers)? {
+                    return Err(Obstacle::AllRowsRejected.error(&target.table));
+                }
+                (publish.confirm)()?;
+            }
+            self.rewrite(session, &transfer.merge(filter), replaces, &publish::condition(self, old_rows))
+        };
+        publish::commit(link, &[Piece::whole(&transfers[0])], &apply, |session, apply_all| apply_all(session))
+    }
+
+    /// Applies the parts to an empty table, which can then be published in one statement.
+    fn gather(&self, link: &mut RetryingSession, publish: &Publish, table: &TableName) -> DbResult<Part> {
+        // The raw id comes first, as the table's key.
+        let mut columns = vec![publish.target.raw_id.clone()];
+        for column in publish.parts.iter().flat_map(|part| &part.columns) {
+            if columns.iter().all(|known| known.name != column.name) {
+                columns.push(Column { required: false, ..column.clone() });
+            }
+        }
+        link.retry(|session| session.create_table(self, table, &columns))?;
+        for part in publish.parts {
+            let transfer = Transfer::new(link.vendor, publish, part);
+            let merge = Merge { table, ..transfer.merge(&transfer.wanted) };
+            link.retry(|session| self.rewrite(session, &merge, Replaces::Nothing, ""))?;
+        }
+        let last = &publish.parts[publish.parts.len() - 1];
+        // Rows that were staged under different keys must not be merged by one.
+        let key = last.key.clone().filter(|_| publish.parts.iter().all(|part| part.key == last.key));
+        Ok(Part {
+            stage: Stage { table: table.clone(), ..last.stage.clone() },
+            columns,
+            key,
+            deletes: Deletes::Never,
+            rows: None,
+        })
+    }
+
+    fn rewrite(&self, session: &mut dyn Session, merge: &Merge, replaces: Replaces, replaced: &str) -> DbResult<()> {
+        let table = merge.table;
+        let stored = session.describe(&table.schema, &[&table.name])?.into_values().next();
+        let stored = stored.ok_or_else(|| DbError::new(Class::MissingTable, format!("{table} is gone")))?;
+        session.execute(&merge::statement(merge, &Rewrite { stored: &stored, replaces, replaced })).map(drop)
+    }
+}

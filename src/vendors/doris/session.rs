@@ -1,0 +1,109 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Doris, catalog, retype};
+use crate::model::change::Retype;
+use crate::model::column::{Column, Description, TableName};
+use crate::model::names;
+use crate::model::rows::Rows;
+use crate::store::error::DbResult;
+use crate::store::sql::session::{Lock, Subject, TextRows};
+use crate::store::sql::{Dialect, Ledger, Loader, Session};
+use crate::wire::mysql::connection::Connection;
+
+/// A frontend that follows the master must have seen our loads before it answers, and an INSERT must not return
+/// before its rows show.
+pub const SETTINGS: &str = "SET time_zone = '+00:00', sql_mode = '', enable_unicode_name_support = true, \
+    enable_insert_strict = true, enable_unique_key_partial_update = false, group_commit = 'off_mode', \
+    enable_strong_consistency_read = true, insert_visible_timeout_ms = 3600000";
+
+/// Each statement commits by itself; `commit` and `rollback` only free the locks.
+pub struct DorisSession {
+    doris: Arc<Doris>,
+    connection: Connection,
+    /// The connection that holds each, by its name.
+    locks: HashMap<String, Connection>,
+}
+
+fn open(doris: &Doris) -> DbResult<Connection> {
+    let mut connection = Connection::open(&doris.connector)?;
+    connection.execute(SETTINGS)?;
+    Ok(connection)
+}
+
+impl DorisSession {
+    pub fn connect(doris: Arc<Doris>) -> DbResult<Self> {
+        Ok(Self { connection: open(&doris)?, locks: HashMap::new(), doris })
+    }
+
+    fn lock(&mut self, lock: &Lock) -> DbResult<()> {
+        if self.locks.contains_key(&lock.name) {
+            return Ok(());
+        }
+        // A transaction admits no query, so it needs a connection of its own.
+        let mut holder = open(&self.doris)?;
+        let taken =
+            lock_statements(&self.doris.dialect, lock).into_iter().try_for_each(|sql| holder.execute(sql).map(drop));
+        self.locks.insert(lock.name.clone(), holder);
+        let subject = lock.name.trim_start_matches("destination-sql ");
+        taken.map_err(|fault| fault.within(format_args!("cannot lock the {subject} against other syncs")))
+    }
+}
+
+/// Doris has no locks, but only one transaction at a time can hold a label, which it takes with its first write and
+/// frees when it is rolled back or its connection closes.
+pub fn lock_statements(dialect: &dyn Dialect, lock: &Lock) -> [String; 3] {
+    let schema = &lock.table.schema;
+    [
+        Ledger::create(dialect, schema),
+        format!("BEGIN WITH LABEL destination_sql_lock_{}", names::digest(&lock.name, 16)),
+        format!("INSERT INTO {} VALUES ('lock')", dialect.table(&Ledger::table(dialect, schema))),
+    ]
+}
+
+impl Session for DorisSession {
+    /// The master frontend runs DDL on one table in turn.
+    fn begin(&mut self, lock: Option<&Lock>) -> DbResult<()> {
+        let lock = lock.filter(|lock| matches!(lock.subject, Subject::Definitions | Subject::Table));
+        lock.map_or(Ok(()), |lock| self.lock(lock))
+    }
+
+    fn commit(&mut self) -> DbResult<()> {
+        self.rollback()
+    }
+
+    fn rollback(&mut self) -> DbResult<()> {
+        // If this fails, closing the connection has the same effect.
+        self.locks.drain().for_each(|(_, mut holder)| drop(holder.execute("ROLLBACK")));
+        Ok(())
+    }
+
+    fn execute(&mut self, sql: &str) -> DbResult<u64> {
+        self.connection.execute(sql)
+    }
+
+    fn query(&mut self, sql: &str) -> DbResult<TextRows> {
+        self.connection.query(sql)
+    }
+
+    fn insert(&mut self, table: &TableName, columns: &[Column], rows: Rows) -> DbResult<u64> {
+        self.doris.stream_load.load(table, columns, &rows, true).map(|()| rows.count() as u64)
+    }
+
+    fn list_tables(&mut self, schema: &str) -> DbResult<Option<Vec<String>>> {
+        let doris = self.doris.clone();
+        catalog::list_tables(self, &doris.dialect, schema)
+    }
+
+    fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>> {
+        let doris = self.doris.clone();
+        catalog::describe(self, &doris.dialect, schema, tables)
+    }
+
+    fn retype(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
+        let doris = self.doris.clone();
+        // A merge into the table while it is copied would be lost.
+        self.lock(&Lock::table(&doris.dialect, &change.table))?;
+        retype::retype(self, &doris.dialect, change).map(|()| Vec::new())
+    }
+}

@@ -1,0 +1,74 @@
+//! One folder a database, each behind a Cargo feature of its name. None imports another.
+//!
+//! docs/development.md lists what a new one must supply.
+
+#[cfg(feature = "doris")]
+mod doris;
+#[cfg(feature = "mysql")]
+mod mysql;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "redshift")]
+mod redshift;
+#[cfg(feature = "snowflake")]
+mod snowflake;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use serde_json::Value;
+
+use crate::config::form;
+use crate::error::config_error;
+use crate::store::retry::RetryPolicy;
+use crate::store::sql::dialect::join;
+use crate::store::sql::{Database, Session};
+
+/// Some limits are the server's own, so a database comes with the session that read them.
+pub type Opened = (Box<dyn Database>, Box<dyn Session>);
+
+pub struct Registration {
+    pub name: &'static str,
+    form_parts: &'static [&'static str],
+    /// Takes a validated config.
+    pub open: fn(&Value, RetryPolicy) -> anyhow::Result<Opened>,
+}
+
+const VENDORS: &[Registration] = &[
+    #[cfg(feature = "doris")]
+    Registration { name: "doris", form_parts: &[include_str!("../../spec/doris.json")], open: doris::open },
+    #[cfg(feature = "postgres")]
+    Registration {
+        name: "postgres",
+        form_parts: &[form::SERVER, form::TLS, include_str!("../../spec/postgres.json")],
+        open: postgres::open,
+    },
+    #[cfg(feature = "snowflake")]
+    Registration { name: "snowflake", form_parts: &[include_str!("../../spec/snowflake.json")], open: snowflake::open },
+    #[cfg(feature = "mysql")]
+    Registration {
+        name: "mysql",
+        form_parts: &[form::SERVER, form::TLS, include_str!("../../spec/mysql.json")],
+        open: mysql::open,
+    },
+    #[cfg(feature = "redshift")]
+    Registration {
+        name: "redshift",
+        form_parts: &[form::SERVER, form::TLS, include_str!("../../spec/redshift.json")],
+        open: redshift::open,
+    },
+    #[cfg(feature = "sqlite")]
+    Registration { name: "sqlite", form_parts: &[include_str!("../../spec/sqlite.json")], open: sqlite::open },
+];
+
+impl Registration {
+    pub fn named(name: &str) -> anyhow::Result<&'static Self> {
+        VENDORS.iter().find(|vendor| vendor.name == name).ok_or_else(|| {
+            let names = join(VENDORS, ", ", |vendor| vendor.name.to_owned());
+            config_error(format!("The dialect {name:?} is not supported by this build; choose one of {names}"))
+        })
+    }
+
+    pub fn form(&self) -> anyhow::Result<Value> {
+        form::assemble(self.name, self.form_parts)
+    }
+}

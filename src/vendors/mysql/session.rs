@@ -1,0 +1,168 @@
+use std::collections::HashMap;
+
+use super::dialect::MysqlDialect;
+use super::encoder::{self, literal};
+use super::row_lock::RowLock;
+use super::{catalog, errors, hazards, retype, server};
+use crate::model::change::Retype;
+use crate::model::column::{Column, Description, TableName};
+use crate::model::names;
+use crate::model::rows::Rows;
+use crate::store::error::{Class, DbError, DbResult};
+use crate::store::sql::dialect::join;
+use crate::store::sql::session::{Hazard, Lock, TextRows};
+use crate::store::sql::{Dialect, Session};
+use crate::wire::mysql::config::Connector;
+use crate::wire::mysql::connection::Connection;
+
+/// MariaDB has no timeout that means for ever.
+const LOCK_WAIT_SECONDS: u32 = 365 * 24 * 3600;
+const DELETES_AT_ONCE: usize = 100;
+
+pub struct MysqlSession {
+    connector: Connector,
+    connection: Connection,
+    pub dialect: MysqlDialect,
+    /// The literal that names the lock, while we may hold one.
+    lock: Option<String>,
+    limits_lock_waits: bool,
+    refuses_named_locks: bool,
+    row_lock: Option<RowLock>,
+}
+
+impl MysqlSession {
+    pub fn connect(connector: &Connector, database: &str) -> DbResult<Self> {
+        let (connection, facts) = server::connect(connector)?;
+        let (connector, dialect) = (connector.clone(), MysqlDialect::new(database, facts));
+        Ok(Self {
+            connector,
+            connection,
+            dialect,
+            lock: None,
+            limits_lock_waits: false,
+            refuses_named_locks: false,
+            row_lock: None,
+        })
+    }
+
+    fn take_lock(&mut self, lock: &Lock) -> DbResult<()> {
+        let name = literal(&format!("destination-sql {}", names::digest(&lock.name, 40)));
+        if !self.refuses_named_locks {
+            self.lock = Some(name.clone());
+            match self.connection.query(&format!("SELECT get_lock({name}, {LOCK_WAIT_SECONDS})")) {
+                Ok(answer) if answer == [[Some("1".into())]] => return Ok(()),
+                Ok(_) => {
+                    return Err(DbError::new(Class::Transient, "the wait for another sync's lock was interrupted"));
+                }
+                Err(fault) if fault.message.contains("GET_LOCK") => {
+                    (self.lock, self.refuses_named_locks) = (None, true)
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+        self.row_lock = Some(RowLock::take(&self.connector, &self.dialect, lock, &name)?);
+        Ok(())
+    }
+
+    /// The server would close the connection, which looks like a fault that is worth retrying.
+    fn check_length(&self, bytes: usize, class: Class) -> DbResult<()> {
+        let most = self.dialect.server.packet_bytes;
+        if bytes + self.connection.tag_bytes() + 1 < most {
+            return Ok(());
+        }
+        let message =
+            format!("a statement of {bytes} bytes is over the server's max_allowed_packet of {most}; raise it");
+        Err(DbError::new(class, message))
+    }
+
+    fn end(&mut self, statement: &str) -> DbResult<()> {
+        let release = self.lock.as_ref().map(|lock| format!("; DO release_lock({lock})")).unwrap_or_default();
+        let ended = self.connection.execute_untagged(format!("{statement}; SET autocommit = 1{release}"));
+        // If this fails, closing its connection frees the lock too.
+        let _ = self.row_lock.take().map(|lock| lock.release(&self.dialect));
+        ended?;
+        self.lock = None;
+        if std::mem::take(&mut self.limits_lock_waits) {
+            self.connection.execute(hazards::RESTORE_LOCK_WAITS)?;
+        }
+        Ok(())
+    }
+}
+
+impl Session for MysqlSession {
+    /// The lock belongs to the connection, so DDL's implicit commit keeps it. With autocommit off, the statements
+    /// after DDL are a transaction again.
+    fn begin(&mut self, lock: Option<&Lock>) -> DbResult<()> {
+        lock.map_or(Ok(()), |lock| self.take_lock(lock))?;
+        self.connection.execute_untagged("SET autocommit = 0").map(drop)
+    }
+
+    fn commit(&mut self) -> DbResult<()> {
+        self.row_lock.as_mut().map_or(Ok(()), RowLock::confirm)?;
+        self.end("COMMIT").inspect(|()| self.connection.note_commit())
+    }
+
+    fn rollback(&mut self) -> DbResult<()> {
+        self.end("ROLLBACK")
+    }
+
+    fn execute(&mut self, sql: &str) -> DbResult<u64> {
+        self.check_length(sql.len(), Class::Config)?;
+        self.connection.execute(sql).map_err(|error| errors::name_trigger(error, sql))
+    }
+
+    fn query(&mut self, sql: &str) -> DbResult<TextRows> {
+        self.check_length(sql.len(), Class::Config)?;
+        self.connection.query(sql)
+    }
+
+    /// A DELETE waits for every locked row that it passes, so each row is named by its key.
+    fn delete_committed(&mut self, table: &str, key: &str, filter: &str) -> DbResult<()> {
+        let rows = self.query(&format!("SELECT {key} FROM {table} WHERE {filter}"))?;
+        let keys: Vec<String> = rows.into_iter().flatten().flatten().collect();
+        keys.chunks(DELETES_AT_ONCE).try_for_each(|keys| {
+            let deletes = join(keys, "; ", |value| format!("DELETE FROM {table} WHERE {key} = {}", literal(value)));
+            self.execute(&deletes).map(drop)
+        })
+    }
+
+    fn insert(&mut self, table: &TableName, columns: &[Column], rows: Rows) -> DbResult<u64> {
+        let start = self.dialect.insert(table, columns);
+        // The limits allow for all but a very long list of columns, and another server may have answered since.
+        let room = self.dialect.server.packet_bytes.saturating_sub(self.connection.tag_bytes() + start.len() + 2);
+        let insert = |part: Rows| {
+            self.check_length(start.len() + part.bytes().len() - 1, Class::Rejected)?;
+            let sql = encoder::statement(&start, part)?;
+            self.connection.execute(sql).map_err(|error| errors::name_trigger(error, &self.dialect.table(table)))
+        };
+        rows.split(usize::MAX, room).map(insert).sum()
+    }
+
+    fn list_tables(&mut self, schema: &str) -> DbResult<Option<Vec<String>>> {
+        catalog::list_tables(&mut self.connection, schema)
+    }
+
+    fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>> {
+        catalog::describe(&mut self.connection, &self.dialect, schema, tables)
+    }
+
+    fn hazards(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
+        hazards::hazards(&mut self.connection, schema, tables)
+    }
+
+    fn limit_lock_waits(&mut self, _table: &TableName) -> DbResult<()> {
+        if !std::mem::replace(&mut self.limits_lock_waits, true) {
+            self.connection.execute(hazards::LIMIT_LOCK_WAITS)?;
+        }
+        Ok(())
+    }
+
+    fn lock_holders(&mut self, table: &TableName) -> DbResult<Vec<String>> {
+        hazards::lock_holders(&mut self.connection, table)
+    }
+
+    /// A view finds its columns by name, so none is in the way.
+    fn retype(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
+        retype::apply(&mut self.connection, &self.dialect, change).map(|()| Vec::new())
+    }
+}

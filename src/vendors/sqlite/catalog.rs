@@ -1,0 +1,56 @@
+use super::dialect::SqliteDialect;
+use crate::model::column::{Capacity, Column, Description, Index, SqlType};
+use crate::model::kind::Kind;
+use crate::model::types::Types;
+use crate::store::error::DbResult;
+use crate::store::sql::session::fields;
+use crate::store::sql::{Dialect, Session};
+
+pub fn describe(session: &mut dyn Session, table: &str) -> DbResult<Description> {
+    let table = SqliteDialect.literal(table);
+    let columns = session.query(&format!("SELECT name, type FROM pragma_table_info({table})"))?;
+    let is_strict = session.text(&format!("SELECT 1 FROM pragma_table_list({table}) WHERE strict"))?.is_some();
+    let indexes = session.query(&format!(
+        "SELECT l.name, l.\"unique\", i.name FROM pragma_index_list({table}) l \
+         LEFT JOIN pragma_index_xinfo(l.name) i ON i.seqno = 0 AND i.coll = 'BINARY' AND NOT l.partial"
+    ))?;
+    let index = |[name, unique, first]: [String; 3]| Index {
+        name,
+        unique: unique == "1",
+        leads_with: Some(first).filter(|first| !first.is_empty()),
+    };
+    let mut described = Description::default();
+    let row_key = session.query(&format!(
+        "SELECT c.name FROM pragma_table_list({table}) t, pragma_table_info({table}) c WHERE t.wr AND c.pk ORDER BY c.pk"
+    ))?;
+    described.row_key.extend(row_key.into_iter().flatten().flatten());
+    described.indexes.extend(indexes.into_iter().map(fields).map(index));
+    for [name, declared] in columns.into_iter().map(fields) {
+        let sql_type = sql_type(&declared.to_ascii_uppercase(), is_strict);
+        described.aliased_columns.extend((!declared.eq_ignore_ascii_case(&sql_type.name)).then(|| name.clone()));
+        described.columns.push(Column::nullable(name, sql_type));
+    }
+    Ok(described)
+}
+
+/// A declared type matters only by the affinity that SQLite reads from it.
+fn sql_type(declared: &str, is_strict: bool) -> SqlType {
+    let mentions = |words: &[&str]| words.iter().any(|word| declared.contains(word));
+    // Outside a STRICT table, ANY has numeric affinity. So a staging table converts values as the final one will.
+    let any = SqlType { name: "ANY".into(), capacity: Capacity::NumericAffinity, ..SqliteDialect.sql_type(Kind::Text) };
+    if mentions(&["POINT", "INTERVAL"]) {
+        any
+    } else if mentions(&["INT", "BOOL"]) {
+        SqliteDialect.sql_type(Kind::Integer)
+    } else if declared.is_empty() || mentions(&["CHAR", "CLOB", "TEXT", "BLOB"]) {
+        SqliteDialect.sql_type(Kind::Text)
+    } else if mentions(&["REAL", "FLOA", "DOUB"]) {
+        SqlType { name: "REAL".into(), capacity: Capacity::Float64, ..SqliteDialect.sql_type(Kind::Number) }
+    } else if mentions(&["NUM", "DEC"]) {
+        SqliteDialect.sql_type(Kind::Number)
+    } else if is_strict {
+        SqliteDialect.sql_type(Kind::Text)
+    } else {
+        any
+    }
+}

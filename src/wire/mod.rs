@@ -1,0 +1,20 @@
+//! Ways to reach a server, and the protocols that several vendors share.
+
+#[cfg(feature = "tls")]
+mod address;
+#[cfg(feature = "tls")]
+mod authorities;
+#[cfg(feature = "http")]
+pub mod http;
+#[cfg(feature = "mysql-protocol")]
+pub mod mysql;
+#[cfg(feature = "pg-protocol")]
+pub mod pg;
+#[cfg(feature = "sqlx-driver")]
+pub mod route;
+#[cfg(feature = "sqlx-driver")]
+mod ssh;
+#[cfg(feature = "sqlx-driver")]
+pub mod tls;
+#[cfg(feature = "sqlx-driver")]
+pub mod watchdog;

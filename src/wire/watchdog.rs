@@ -1,0 +1,305 @@
+//! A blocking sqlx connection, by way of a [`Route`], that gives up on a server which has stopped answering.
+//!
+//! Silence alone proves nothing, as a merge may run for hours. So while a reply is overdue, a second connection
+//! asks the server whether it is still working on the statement.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use sqlx::Connection;
+use sqlx::error::DatabaseError;
+use tokio::runtime::Runtime;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::authorities;
+use super::route::{Route, Target};
+use super::ssh::SshError;
+use super::tls::Mode;
+use crate::store::error::{Class, DbError, DbResult};
+
+/// How many stall timeouts a statement may take where the second connection cannot see it. It needs some limit, as a
+/// failover that leaves our connection hanging looks just like a balancer.
+const UNSEEN_STALLS: u32 = 60;
+
+/// How long so many bytes take on the slowest link that we wait for. A server shows no sign of a statement until then.
+pub fn transit_time(bytes: usize) -> Duration {
+    Duration::from_secs_f64(bytes as f64 / 65_536.0)
+}
+
+pub trait Driver: Connection + Sized {
+    /// Connects to `entrance`, and still expects the configured host's certificate.
+    fn through(options: &Self::Options, entrance: SocketAddr) -> Self::Options;
+
+    fn requiring_tls(options: &Self::Options) -> Self::Options;
+
+    async fn first_value(&mut self, sql: &str) -> sqlx::Result<Option<String>>;
+}
+
+type ReadError = dyn Fn(&(dyn DatabaseError + 'static)) -> DbError + Send + Sync;
+
+pub struct Endpoint<C: Driver> {
+    pub product: &'static str,
+    pub route: Route,
+    pub options: C::Options,
+    /// `options` holds the weakest that this allows.
+    pub tls: Mode,
+    pub read_error: Box<ReadError>,
+    /// On any connection of this run.
+    pub has_committed: AtomicBool,
+}
+
+/// Why a login failed, and whether it was the server itself that said so.
+struct LoginFailure {
+    error: DbError,
+    by_server: bool,
+}
+
+impl LoginFailure {
+    fn unanswered(class: Class, message: impl Into<String>) -> Self {
+        Self { error: DbError::new(class, message), by_server: false }
+    }
+}
+
+/// What a second connection learns of a statement.
+enum Activity {
+    Working,
+    Idle,
+    /// It may have reached another server.
+    Unseen,
+}
+
+impl<C: Driver> Endpoint<C> {
+    fn classify(&self, error: &sqlx::Error) -> DbError {
+        let tls_failure = |cause: &dyn std::fmt::Display| {
+            let cause = authorities::explain(cause);
+            DbError::new(Class::Config, format!("TLS failed: {cause}. Check ssl, ssl_mode and its certificates"))
+        };
+        match error {
+            sqlx::Error::Database(server) => {
+                // A server that has taken our writes and is now read-only is failing over.
+                let has_committed = self.has_committed.load(Ordering::Relaxed);
+                let class = if has_committed { Class::Transient } else { Class::Config };
+                (self.read_error)(&**server).reclassified(Class::ReadOnly, class)
+            }
+            // rustls reports a certificate that it refuses as invalid data.
+            sqlx::Error::Io(io) if io.kind() == ErrorKind::InvalidData => tls_failure(io),
+            sqlx::Error::Tls(cause) => tls_failure(cause),
+            sqlx::Error::Io(io) => DbError::new(Class::Transient, format!("the connection failed: {io}")),
+            sqlx::Error::Configuration(_) => DbError::new(Class::Config, error.to_string()),
+            _ => DbError::new(Class::Internal, error.to_string()),
+        }
+    }
+
+    async fn log_in_with(&self, options: &C::Options) -> Result<C, LoginFailure> {
+        let targets = self.route.targets(self.tls == Mode::Auto).await.map_err(|error| match error {
+            SshError::Refused(message) => LoginFailure::unanswered(Class::Config, message),
+            SshError::Unreachable(message) => LoginFailure::unanswered(Class::Transient, message),
+        })?;
+        let limit = self.route.login_timeout;
+        timeout(limit, self.log_in_at(&targets, options)).await.map_err(|_| {
+            LoginFailure::unanswered(Class::Transient, format!("no answer in {} seconds", limit.as_secs_f64()))
+        })?
+    }
+
+    /// Uses the first target that takes a connection.
+    async fn log_in_at(&self, targets: &[Target], options: &C::Options) -> Result<C, LoginFailure> {
+        let mut refusal = LoginFailure::unanswered(Class::Transient, "the name has no address");
+        for target in targets {
+            let mut options = target.address.map_or_else(|| options.clone(), |address| C::through(options, address));
+            let is_exposed = self.tls == Mode::Auto && !target.is_private;
+            if is_exposed {
+                options = C::requiring_tls(&options);
+            }
+            let error = match C::connect_with(&options).await {
+                Ok(connection) => return Ok(connection),
+                Err(error) => error,
+            };
+            if is_exposed && matches!(&error, sqlx::Error::Tls(cause) if cause.to_string().contains("not support TLS"))
+            {
+                return Err(LoginFailure::unanswered(Class::Config, self.unencrypted_refusal()));
+            }
+            refusal = LoginFailure { error: self.classify(&error), by_server: error.as_database_error().is_some() };
+            if !is_unreachable(&error) {
+                break;
+            }
+        }
+        Err(refusal)
+    }
+
+    fn unencrypted_refusal(&self) -> String {
+        // Doris's form has no ssl_mode.
+        let leave = if self.product == "Doris" { "ssl to false" } else { r#"ssl_mode to {"mode": "disable"}"# };
+        format!(
+            "the server offers no TLS, and its address is not known to be private. Turn TLS on there, or set {leave} \
+             to send the password and the rows unencrypted"
+        )
+    }
+
+    async fn log_in(&self) -> Result<C, LoginFailure> {
+        match self.log_in_with(&self.options).await {
+            Err(LoginFailure { error: first, by_server: true }) if self.tls == Mode::Allow => {
+                self.log_in_with(&C::requiring_tls(&self.options)).await.map_err(|second| {
+                    // A server without TLS has given its real reason the first time.
+                    let lacks_tls = !second.by_server && second.error.class == Class::Config;
+                    if lacks_tls { LoginFailure { error: first, by_server: true } } else { second }
+                })
+            }
+            result => result,
+        }
+    }
+
+    /// Returns once the server has shown no sign of the statement for too long. It may take `transit` to get there.
+    async fn watch(&self, activity: Option<&str>, transit: Duration) -> DbError {
+        let limit = self.route.stall_timeout;
+        let (mut answer_due, mut work_due) = (Instant::now() + limit, Instant::now() + limit + transit);
+        let mut unseen_due = work_due + limit * UNSEEN_STALLS;
+        let symptom = loop {
+            sleep(limit / 4).await;
+            let found = match timeout_at(answer_due.max(Instant::now() + limit / 2), self.log_in()).await {
+                Ok(Ok(second)) => probe(second, activity, limit / 4).await,
+                // It is alive, though too busy to tell us more.
+                Ok(Err(refusal)) if refusal.by_server => Activity::Working,
+                _ if Instant::now() < answer_due => continue,
+                _ => break "neither a statement nor a new connection was answered",
+            };
+            answer_due = Instant::now() + limit;
+            match found {
+                Activity::Working => {
+                    work_due = work_due.max(answer_due);
+                    unseen_due = work_due + limit * UNSEEN_STALLS;
+                }
+                Activity::Idle if Instant::now() >= work_due => {
+                    break "the server neither answered a statement nor worked on it";
+                }
+                Activity::Unseen if Instant::now() >= unseen_due => {
+                    let symptom = "a statement that other connections cannot see was not answered";
+                    let message = format!("{symptom} within {UNSEEN_STALLS} times stall_timeout_seconds");
+                    return DbError::new(Class::Transient, message);
+                }
+                Activity::Idle | Activity::Unseen => {}
+            }
+        };
+        let seconds = limit.as_secs_f64();
+        DbError::new(Class::Transient, format!("{symptom} within stall_timeout_seconds, {seconds} s"))
+    }
+}
+
+/// As opposed to a connection that was made, and then broke or was refused.
+fn is_unreachable(error: &sqlx::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, UnexpectedEof};
+    matches!(error, sqlx::Error::Io(io) if !matches!(io.kind(), InvalidData | UnexpectedEof | ConnectionReset | BrokenPipe))
+}
+
+/// Idle only if the server says so: behind a pooler, the question may wait for the very statement that it is about.
+async fn probe(mut second: impl Driver, activity: Option<&str>, limit: Duration) -> Activity {
+    let answer = timeout(limit, async {
+        let value = match activity {
+            Some(sql) => second.first_value(sql).await.ok(),
+            None => None,
+        };
+        let _ = second.close().await;
+        value
+    });
+    match answer.await {
+        Ok(Some(None)) => Activity::Idle,
+        Ok(Some(Some(value))) if value == "unseen" => Activity::Unseen,
+        _ => Activity::Working,
+    }
+}
+
+pub struct WatchedConnection<C: Driver> {
+    /// `None` once given up on, in the middle of an exchange.
+    connection: Option<C>,
+    runtime: Runtime,
+    pub endpoint: Arc<Endpoint<C>>,
+    /// A query for another connection. It gives `working` while the server works for this one, `unseen` if it cannot
+    /// tell, and else no row. Without it, a server that accepts logins is taken to be working.
+    pub activity: Option<String>,
+}
+
+impl<C: Driver> WatchedConnection<C> {
+    pub fn open(endpoint: &Arc<Endpoint<C>>) -> DbResult<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| DbError::new(Class::Internal, error.to_string()))?;
+        let connection = runtime.block_on(endpoint.log_in()).map_err(|LoginFailure { error, by_server }| {
+            let is_unreached = !by_server && error.class != Class::Config;
+            let hint = if is_unreached { ". Check host and port, and that the server is up and reachable" } else { "" };
+            let message = format!("Cannot connect to {} at {}: {error}{hint}", endpoint.product, endpoint.route);
+            // Another kind of server on that port speaks no protocol that the driver knows.
+            DbError::new(
+                if is_unreached && error.class == Class::Internal { Class::Config } else { error.class },
+                message,
+            )
+        })?;
+        Ok(Self { connection: Some(connection), runtime, endpoint: endpoint.clone(), activity: None })
+    }
+
+    pub fn note_commit(&self) {
+        self.endpoint.has_committed.store(true, Ordering::Relaxed);
+    }
+
+    /// Every exchange with the server goes through here. `bytes` is about how much it sends.
+    pub fn run<T>(&mut self, bytes: usize, exchange: impl AsyncFnOnce(&mut C) -> sqlx::Result<T>) -> DbResult<T> {
+        let mut connection =
+            self.connection.take().ok_or_else(|| DbError::new(Class::Transient, "the connection was given up"))?;
+        let answer = self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                answer = exchange(&mut connection) => Ok(answer),
+                stalled = self.endpoint.watch(self.activity.as_deref(), transit_time(bytes)) => Err(stalled),
+            }
+        })?;
+        // Otherwise each connection keeps a buffer the size of the largest statement that it ever sent.
+        connection.shrink_buffers();
+        self.connection = Some(connection);
+        answer.map_err(|error| self.endpoint.classify(&error))
+    }
+}
+
+#[cfg(all(test, feature = "pg-protocol"))]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpListener;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::wire::pg;
+
+    /// Logs in to a Postgres without TLS on loopback, as if the address rule had said `is_private`. Gives whether the
+    /// user's name was sent, and the error.
+    fn log_in_without_tls(is_private: bool, ssl_mode: Value) -> (bool, DbError) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let server = std::thread::spawn(move || {
+            let (mut client, mut bytes) = (listener.accept().unwrap().0, [0; 512]);
+            client.read_exact(&mut bytes[..8]).unwrap();
+            client.write_all(b"N").unwrap();
+            client.read(&mut bytes).is_ok_and(|length| length > 0)
+        });
+        let config = json!({
+            "host": "localhost", "port": address.port(), "database": "shop", "schema": "public", "username": "loader",
+            "ssl": false, "ssl_mode": ssl_mode,
+        });
+        let endpoint = pg::config::read(&config, "Postgres", pg::errors::from_server).unwrap().0.endpoint;
+        let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let targets =
+            [Target { address: Some(closed), is_private: true }, Target { address: Some(address), is_private }];
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let refusal = runtime.block_on(endpoint.log_in_at(&targets, &endpoint.options)).err().unwrap();
+        (server.join().unwrap(), refusal.error)
+    }
+
+    #[test]
+    fn nothing_goes_to_a_public_address_in_the_clear_unless_the_config_says_so() {
+        for silent in [json!({}), json!({"mode": "auto"})] {
+            let (was_sent, error) = log_in_without_tls(false, silent.clone());
+            assert!(!was_sent && error.class == Class::Config && error.message.contains("ssl_mode to"), "{error}");
+            assert!(log_in_without_tls(true, silent).0);
+        }
+        assert!(log_in_without_tls(false, json!({"mode": "prefer"})).0);
+    }
+}
