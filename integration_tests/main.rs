@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod architecture;
 mod conformance;
 mod connections;
 mod doris;
@@ -17,3 +18,4 @@ mod simulator;
 mod snowflake;
 mod sqlite;
 mod sync_modes;
+mod upgrade;

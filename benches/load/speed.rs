@@ -116,7 +116,7 @@ pub fn merge(databases: &Databases, scratch: &Path, report: &mut Report) -> Resu
         for workload in &first_syncs {
             let usage = connector::load(database, workload, DEFAULT_BUFFER_MIB)?;
             report.row(&format!("{}, first sync of {} rows", database.name(), workload.shape.rows), usage, "one run");
-            database.settle(workload.shape.name)?;
+            database.analyze(workload.shape.name)?;
         }
 
         let mut series =

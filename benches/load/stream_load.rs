@@ -1,4 +1,4 @@
-//! Peak memory against the size of a Stream Load. The stand-in for Doris counts the rows and keeps none.
+//! Peak memory against the size of a Stream Load. The emulator of Doris counts the rows and keeps none.
 
 use std::env;
 use std::path::Path;
@@ -20,7 +20,7 @@ const MOST_SPREAD: f64 = 0.1;
 
 pub fn run(_: &Databases, scratch: &Path, report: &mut Report) -> Result<()> {
     let workload = Shape { rows: ROWS_PER_LOAD[2], ..ROWS_8K }.generate(scratch)?;
-    report.section(&format!("stream-load: {} rows of 8 KB into the stand-in for Doris", workload.shape.rows));
+    report.section(&format!("stream-load: {} rows of 8 KB into the emulator of Doris", workload.shape.rows));
     let (bound, mut runs) = (memory::bound_mib(&workload, DEFAULT_BUFFER_MIB), Vec::new());
     for rows in ROWS_PER_LOAD {
         let usage = load(&workload, rows, scratch)?;
@@ -50,15 +50,15 @@ fn query(server: &MySqlConnectOptions, sql: String) -> Result<Vec<MySqlRow>> {
 
 /// Makes sure that every row arrived, in loads of the size asked for.
 fn load(workload: &Workload, rows_per_load: u64, scratch: &Path) -> Result<Usage> {
-    let server: MySqlConnectOptions = variable("TEST_DORIS_STAND_IN_URL")?.parse()?;
+    let server: MySqlConnectOptions = variable("TEST_DORIS_EMULATOR_URL")?.parse()?;
     let server = server.pipes_as_concat(false).no_engine_substitution(false).timezone(None).set_names(false);
     let database = format!("bench_{}_{rows_per_load}", std::process::id());
     query(&server, format!("CREATE DATABASE {database}"))?;
-    query(&server, format!("STANDIN QUIRK {database} only_counts"))?;
+    query(&server, format!("EMULATOR QUIRK {database} only_counts"))?;
     let config = json!({
         "dialect": "doris",
         "host": server.get_host(),
-        "httpport": variable("TEST_DORIS_STAND_IN_HTTP_PORT")?.parse::<u16>()?,
+        "httpport": variable("TEST_DORIS_EMULATOR_HTTP_PORT")?.parse::<u16>()?,
         "queryport": server.get_port(),
         "database": database,
         "username": server.get_username(),
@@ -72,7 +72,7 @@ fn load(workload: &Workload, rows_per_load: u64, scratch: &Path) -> Result<Usage
     let usage = connector::load_spilling_to(scratch, &config, workload)?;
 
     let mut sizes = Vec::new();
-    for attempt in query(&server, format!("STANDIN LOADS {database}"))? {
+    for attempt in query(&server, format!("EMULATOR LOADS {database}"))? {
         if attempt.try_get_unchecked::<&str, _>("table")? == workload.shape.name {
             sizes.push(attempt.try_get_unchecked::<&str, _>("rows")?.parse::<u64>()?);
         }

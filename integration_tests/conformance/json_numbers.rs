@@ -5,7 +5,7 @@ use fastrand::Rng;
 use crate::support::*;
 
 every_dialect!(a_number_that_json_rounds_is_flagged_in_any_column);
-// The stand-ins for the other databases keep every digit.
+// The emulators for the other databases keep every digit.
 every_dialect!(only [postgres, mysql, mariadb, sqlite]: a_row_is_flagged_exactly_when_a_number_in_it_changed);
 
 fn a_number_that_json_rounds_is_flagged_in_any_column(db: &Db) {

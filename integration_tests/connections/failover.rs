@@ -1,7 +1,8 @@
 //! For some seconds of a failover, the host's name leads to a read-only server.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::mysql_proxy::rewriting;
 use crate::support::*;

@@ -5,7 +5,7 @@ use std::process::Command;
 use super::tunnel::{by_password, changed, key_file};
 use crate::support::*;
 
-every_dialect!(only [postgres, mysql, redshift_stand_in]: an_unknown_key_is_refused_with_the_fingerprint_to_paste);
+every_dialect!(only [postgres, mysql, redshift_emulator]: an_unknown_key_is_refused_with_the_fingerprint_to_paste);
 every_dialect!(only [postgres]:
     a_pinned_key_is_enforced,
     known_hosts_vouches_for_a_key,

@@ -1,6 +1,7 @@
 //! Proxies, clusters and look-alikes of MySQL, each played by rewriting statements on their way to a real server.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::mysql_proxy::{error, rewriting};
 use crate::support::*;

@@ -10,13 +10,13 @@ fn a_login_that_the_pooler_refuses_is_not_retried(db: &Db) {
         ("username", "no_such_user", "username and password"),
         ("jdbc_url_params", "options=-c work_mem=8MB", "jdbc_url_params"),
     ];
-    for (key, value, mend) in mistakes {
+    for (key, value, hint) in mistakes {
         db.sync(&[&users()])
             .with(key, value)
             .with("retry_seconds", 1)
             .run([""])
             .failed("config_error")
-            .mentions(&[mend]);
+            .mentions(&[hint]);
     }
 }
 

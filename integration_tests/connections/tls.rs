@@ -10,7 +10,7 @@ every_dialect!(only [postgres, mysql, mariadb]:
     only_the_configured_authority_is_trusted,
     a_mode_that_ssl_overrides_draws_a_warning,
 );
-every_dialect!(only [pgbouncer, doris_stand_in]: a_name_for_a_private_address_needs_no_tls);
+every_dialect!(only [pgbouncer, doris_emulator]: a_name_for_a_private_address_needs_no_tls);
 every_dialect!(only [mysql, mariadb]: mysql_gets_the_client_certificate_in_every_mode);
 
 fn statements_are_readable_on_the_wire_only_in_the_modes_that_allow_it(db: &Db) {

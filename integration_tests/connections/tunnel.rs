@@ -13,7 +13,7 @@ every_dialect!(only [postgres, mysql]:
 every_dialect!(only [postgres]:
     each_kind_of_key_and_a_password_open_the_tunnel,
     keepalives_are_answered_while_idle_and_while_the_database_reads_nothing,
-    each_refusal_is_named_with_its_mend,
+    each_refusal_is_named_with_its_fix,
 );
 every_dialect!(only [pgbouncer]: the_hop_behind_the_tunnel_needs_tls_unless_it_is_known_to_be_private);
 
@@ -135,7 +135,7 @@ fn the_hop_behind_the_tunnel_needs_tls_unless_it_is_known_to_be_private(db: &Db)
     Connector::check(&to("127.1").with("ssl_mode", json!({"mode": "prefer"})).config).run().check_succeeded();
 }
 
-fn each_refusal_is_named_with_its_mend(db: &Db) {
+fn each_refusal_is_named_with_its_fix(db: &Db) {
     let refusals = [
         (by_key("unknown"), "tunnel_user and ssh_key"),
         (by_key("restricted"), "AllowTcpForwarding"),
@@ -143,8 +143,8 @@ fn each_refusal_is_named_with_its_mend(db: &Db) {
         (by_key("ed25519.pub"), "private key"),
         (changed(by_password(), "tunnel_user_password", "not the password"), "tunnel_user and tunnel_user_password"),
     ];
-    for (tunnel, mend) in refusals {
-        assert_eq!(check(db, tunnel).check_failed().mentions(&[mend]).failure_type, "config_error");
+    for (tunnel, hint) in refusals {
+        assert_eq!(check(db, tunnel).check_failed().mentions(&[hint]).failure_type, "config_error");
     }
 
     let (tunnel, proxy) = proxied(by_password());

@@ -3,7 +3,7 @@
 use super::quirk;
 use crate::support::*;
 
-every_dialect!(only [doris_stand_in]:
+every_dialect!(only [doris_emulator]:
     backends_take_the_place_of_a_private_address,
     a_redirect_that_cannot_be_followed_is_not_printed,
     a_frontends_complaint_about_its_redirect_is_printed_without_the_password,
@@ -23,7 +23,7 @@ fn check_fails(db: &Db, change: Value, words: &[&str]) {
 fn backends_take_the_place_of_a_private_address(db: &Db) {
     quirk(db, "private_backend");
     check_fails(db, json!({}), &["private", "backends"]);
-    let backend = db.query(&format!("STANDIN BACKEND {}", db.schema())).concat();
+    let backend = db.query(&format!("EMULATOR BACKEND {}", db.schema())).concat();
     db.sync(&[&users()]).with("backends", backend).run(records(&users(), [1])).succeeded();
     assert_eq!(db.ids(&users()), [1]);
 }

@@ -3,7 +3,7 @@
 use super::{attempts, create_users, fault, quirk, spilling};
 use crate::support::*;
 
-every_dialect!(only [doris_stand_in]:
+every_dialect!(only [doris_emulator]:
     a_load_outgrows_the_buffer_and_the_cap_on_inserts,
     a_load_ends_at_its_size,
     loads_stay_small_without_a_temporary_directory,
@@ -71,7 +71,7 @@ fn rows_in_a_temporary_file_hold_their_state_back(db: &Db) {
     eventually("the backend has the rows", || attempts(db).iter().any(|attempt| attempt.outcome == "held"));
     give_it_a_chance();
     assert_eq!(running.checkpoints(), [0; 0]);
-    db.execute(&format!("STANDIN RELEASE {}", db.schema()));
+    db.execute(&format!("EMULATOR RELEASE {}", db.schema()));
     assert_eq!((running.next_checkpoint(), db.count(&users)), (1, 100));
     running.close().succeeded();
 }
@@ -83,7 +83,7 @@ fn reading_stops_while_loads_wait(db: &Db) {
     eventually("the backend has a load", || attempts(db).iter().any(|attempt| attempt.outcome == "held"));
     let accepted = running.wait_until_reading_stops();
     assert!(accepted < 4 << 20, "{accepted} bytes were read for one load in flight and one waiting");
-    db.execute(&format!("STANDIN RELEASE {}", db.schema()));
+    db.execute(&format!("EMULATOR RELEASE {}", db.schema()));
     running.close().succeeded();
     assert_eq!(db.ids(&users()), Vec::from_iter(0..80));
 }
@@ -148,7 +148,7 @@ fn a_load_under_way_during_a_takeover_is_not_lost(db: &Db) {
     owner.send(records(&users, [1]));
     eventually("the backend has the row", || attempts(db).iter().any(|attempt| attempt.outcome == "held"));
     db.sync(&[&users]).run(records(&users, [2])).succeeded();
-    db.execute(&format!("STANDIN RELEASE {}", db.schema()));
+    db.execute(&format!("EMULATOR RELEASE {}", db.schema()));
     owner.close().succeeded();
     assert_eq!((db.ids(&users), db.staging_tables().len()), (vec![1, 2], 0));
 }

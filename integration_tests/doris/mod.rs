@@ -1,4 +1,4 @@
-//! What only Doris does. Scripted faults need the stand-in; `stand_in/server.py` lists its statements.
+//! What only Doris does. Scripted faults need the emulator; `emulator/server.py` lists its statements.
 
 mod connecting;
 mod loads;
@@ -8,11 +8,11 @@ use crate::support::*;
 
 /// Spent on the next load of a stream's rows.
 fn fault(db: &Db, name: &str) {
-    db.execute(&format!("STANDIN FAULT {} {name}", db.schema()));
+    db.execute(&format!("EMULATOR FAULT {} {name}", db.schema()));
 }
 
 fn quirk(db: &Db, name: &str) {
-    db.execute(&format!("STANDIN QUIRK {} {name}", db.schema()));
+    db.execute(&format!("EMULATOR QUIRK {} {name}", db.schema()));
 }
 
 /// Appends to `users`, in loads that are far larger than the buffer.
@@ -30,7 +30,7 @@ struct Attempt {
 
 /// In order of arrival, less those for the connector's record of its streams.
 fn attempts(db: &Db) -> Vec<Attempt> {
-    let all = db.query(&format!("STANDIN LOADS {}", db.schema())).into_iter();
+    let all = db.query(&format!("EMULATOR LOADS {}", db.schema())).into_iter();
     all.map(|row| row.into_iter().flatten().collect::<Vec<_>>())
         .filter(|row| row[0] != "airbyte_streams")
         .map(|row| Attempt { label: row[1].clone(), outcome: row[2].clone(), rows: row[3].parse().unwrap() })

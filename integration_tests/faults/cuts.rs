@@ -6,7 +6,7 @@ use super::{commit_marker, is_mysql, through_proxy};
 use crate::support::proxy::{Fate, Fault, Proxy};
 use crate::support::*;
 
-every_dialect!(only [postgres, mysql, mariadb, redshift_stand_in, snowflake]:
+every_dialect!(only [postgres, mysql, mariadb, redshift_emulator, snowflake]:
     random_cuts_lose_and_double_nothing,
     a_batch_is_written_once_whatever_happens_to_its_commit,
     a_commit_that_cannot_be_settled_earns_no_state,

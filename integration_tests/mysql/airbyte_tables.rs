@@ -1,4 +1,4 @@
-//! Tables that Airbyte's destination-mysql made are carried on as they are.
+//! Tables that Airbyte's destination-mysql made are adopted as they are.
 
 use super::*;
 

@@ -9,7 +9,7 @@ every_dialect!(only [mysql, mariadb]:
     a_cursor_widened_by_a_run_that_then_failed_awaits_its_refresh,
     a_change_that_waits_for_a_reader_gives_way,
     an_index_that_cannot_cover_json_is_named,
-    a_table_without_transactions_is_refused_with_the_mend,
+    a_table_without_transactions_is_refused_with_the_fix,
     a_key_may_have_more_and_longer_parts_than_an_index,
     a_full_table_takes_a_new_key_and_long_values,
 );
@@ -102,7 +102,7 @@ fn an_index_that_cannot_cover_json_is_named(db: &Db) {
     db.assert_rows(&wider, &["id", "v"], json!([[1, "abc"], [2, [1]]]));
 }
 
-fn a_table_without_transactions_is_refused_with_the_mend(db: &Db) {
+fn a_table_without_transactions_is_refused_with_the_fix(db: &Db) {
     let users = users();
     db.execute("CREATE TABLE users (id bigint) ENGINE = MyISAM");
     let failure = db.sync(&[&users]).run(records(&users, [1])).failed("config_error");

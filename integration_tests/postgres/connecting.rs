@@ -161,7 +161,7 @@ fn check_fails_on_another_users_bookkeeping(db: &Db) {
     grant_schema(db);
     Connector::check(&write.config).run().check_failed().mentions(&["_airbyte_streams", "GRANT"]);
     db.execute(&format!(
-        "GRANT SELECT, INSERT, UPDATE, DELETE ON _airbyte_streams, _airbyte_commits TO {}",
+        "GRANT SELECT, INSERT, UPDATE, DELETE ON _airbyte_streams, _airbyte_commits, _airbyte_staging TO {}",
         db.schema()
     ));
     Connector::check(&write.config).run().check_succeeded();

@@ -9,7 +9,7 @@ every_dialect!(only [postgres]:
 
 fn our_columns_have_airbytes_types(db: &Db) {
     let bare = Stream::new("bare");
-    db.sync(&[&bare]).run([bare.record("{}")]).succeeded();
+    db.sync(&[&bare]).with("undeclared_fields", "drop").run([bare.record("{}")]).succeeded();
     let types: Vec<String> = db.columns(&db.table(&bare)).into_values().collect();
     assert_eq!(types, ["character varying", "timestamp with time zone", "jsonb", "bigint"]);
     assert_eq!(

@@ -16,7 +16,7 @@ every_dialect!(only [redshift]:
 const TEXT_BYTES: usize = 65_535;
 
 #[test]
-#[ignore = "needs Redshift's stand-in"]
+#[ignore = "needs Redshift's emulator"]
 fn an_insert_stays_within_ten_thousand_rows_and_sixteen_megabytes() {
     let (db, statements) = recorded();
     let (narrow, wide) = (simple_stream("narrow"), simple_stream("wide"));

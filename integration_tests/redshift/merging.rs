@@ -5,7 +5,7 @@ every_dialect!(only [redshift]: a_view_that_blocks_a_change_of_type_is_named_or_
 
 /// By Postgres's planner, told to avoid every other join. It can hash only what Redshift's can: equalities.
 #[test]
-#[ignore = "needs Redshift's stand-in"]
+#[ignore = "needs Redshift's emulator"]
 fn every_join_of_a_merge_can_be_hashed() {
     let (db, statements) = recorded();
     let key = [("a", Kind::Integer), ("b", Kind::Text), ("c", Kind::TimestampTz), ("d", Kind::Boolean)];
@@ -28,7 +28,7 @@ fn every_join_of_a_merge_can_be_hashed() {
 }
 
 #[test]
-#[ignore = "needs Redshift's stand-in"]
+#[ignore = "needs Redshift's emulator"]
 fn an_isolation_violation_is_retried() {
     let ((db, statements), users) = (recorded(), users().dedup(&["id"]));
     let named = |name| [users.record(json!({"id": 1, "name": name}))];

@@ -1,18 +1,18 @@
 //! What is Redshift's own. The shared suites run on it too, less the cases that `support::dialects` leaves out.
 
+mod emulator;
 mod limits;
 mod merging;
 mod required_columns;
-mod stand_in;
 
 use crate::support::database::Redshift;
 use crate::support::*;
 
-/// The stand-in, and a way to see the statements that the connector has sent to it.
+/// The emulator, and a way to see the statements that the connector has sent to it.
 fn recorded() -> (Db, impl Fn() -> Vec<String>) {
-    let stand_in = Redshift::stand_in();
-    let statements = stand_in.recorder();
-    (Db::new(stand_in), statements)
+    let emulator = Redshift::emulator();
+    let statements = emulator.recorder();
+    (Db::new(emulator), statements)
 }
 
 every_dialect!(only [redshift]: an_s3_bucket_is_accepted_with_a_warning);
@@ -39,7 +39,7 @@ fn the_spec_says_preview_and_asks_for_tls() {
 }
 
 #[test]
-#[ignore = "needs Redshift's stand-in"]
+#[ignore = "needs Redshift's emulator"]
 fn a_server_without_tls_is_refused_by_default() {
     let (db, statements) = recorded();
     let config = db.sync(&[]).with("ssl", Value::Null).config;

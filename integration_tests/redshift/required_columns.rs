@@ -30,14 +30,14 @@ fn lines(stream: &Stream) -> Vec<String> {
 
 /// Returns the checkpoints.
 fn refused(db: &Db, stream: &Stream) -> Vec<i64> {
-    let outcome = db.sync(&[stream]).run(lines(stream));
+    let outcome = db.sync(&[stream]).with("replace_foreign_rows", true).run(lines(stream));
     outcome.never_printed("tangerine").failed("config_error").mentions(&["name", "quarantine"]);
     assert_eq!(db.ids(stream), [0]);
     outcome.checkpoints()
 }
 
 fn quarantining(db: &Db, stream: &Stream) -> Write {
-    db.sync(&[stream]).with("on_rejected_row", "quarantine")
+    db.sync(&[stream]).with("replace_foreign_rows", true).with("on_rejected_row", "quarantine")
 }
 
 #[track_caller]

@@ -1,6 +1,6 @@
-"""Serves fakesnow on a loopback port, mended where it departs from what Snowflake documents.
+"""Serves fakesnow on a loopback port, patched where it departs from what Snowflake documents.
 
-Usage: emulator.py PORT. Each mend is listed in docs/snowflake.md.
+Usage: emulator.py PORT. Each patch is listed in docs/development.md.
 """
 
 import importlib
@@ -55,6 +55,9 @@ class Change:
 
     def is_ddl(self) -> bool:
         return self.verb in ("ALTER", "DROP", "COMMENT")
+
+    def inserts_given_values(self) -> bool:
+        return self.verb == "INSERT" and 'FROM "' not in self.sql
 
 
 @dataclass
@@ -115,11 +118,20 @@ def wait_for_lock(connection: FakeSnowflakeConnection, change: Change) -> None:
             turn.wait(0.1)
 
 
-def undo_last_statement_alone(connection: FakeSnowflakeConnection) -> None:
-    """DuckDB gives up the whole transaction, so what came before is done again."""
+def redo_transaction(connection: FakeSnowflakeConnection) -> None:
+    """On a new snapshot, and without a statement that failed: DuckDB can only give up the whole transaction."""
     stock_execute(connection.cursor(), "ROLLBACK")
     for change in transactions.get(connection, Transaction()).changes:
         stock_execute(connection.cursor(), change.sql, **change.options)
+
+
+def see_what_was_committed(connection: FakeSnowflakeConnection) -> None:
+    """A statement that takes a lock sees what the last holder committed, but DuckDB keeps a transaction's snapshot.
+
+    It can be renewed only while doing the transaction again is sure to give the same rows.
+    """
+    if connection in transactions and all(map(Change.inserts_given_values, transactions[connection].changes)):
+        redo_transaction(connection)
 
 
 def execute(cursor: FakeSnowflakeCursor, sql: str, *arguments: object, **options: object) -> FakeSnowflakeCursor:
@@ -132,12 +144,14 @@ def execute(cursor: FakeSnowflakeCursor, sql: str, *arguments: object, **options
         if connection.is_closed():
             raise ProgrammingError("Session no longer exists.", errno=SESSION_ENDED)
         try:
+            if change and change.verb in ("UPDATE", "DELETE", "MERGE"):
+                see_what_was_committed(connection)
             stock_execute(cursor, sql, *arguments, **options)
             if change and connection._in_transaction:
                 transactions.setdefault(connection, Transaction()).changes.append(change)
         except (duckdb.Error, ProgrammingError) as error:
             if connection._in_transaction:
-                undo_last_statement_alone(connection)
+                redo_transaction(connection)
             if isinstance(error, duckdb.ConstraintException):
                 raise ProgrammingError(str(error), errno=NOT_NULL_VIOLATED, sqlstate="22000") from error
             if isinstance(error, duckdb.Error):
@@ -167,7 +181,11 @@ def run(cursor: FakeSnowflakeCursor, statement: exp.Expr, bound: object = None) 
     if rename and rename.this.db not in ("", statement.this.db):
         stock_run(cursor, parse_one(f"CREATE TABLE {rename.this.sql()} AS SELECT * FROM {statement.this.sql()}"))
         statement = parse_one(f"DROP TABLE {statement.this.sql()}")
+    # fakesnow would keep it where SHOW does not look.
+    table, comment = statement.args.pop("table_comment", (None, ""))
     stock_run(cursor, statement, bound)
+    if table:
+        cursor._duck_conn.execute(f"COMMENT ON TABLE {table.sql()} IS {exp.Literal.string(comment).sql('duckdb')}")
     if isinstance(statement, (exp.Merge, exp.Comment)):
         stock_run(cursor, transforms.SUCCESS_NOP)
 
@@ -188,7 +206,7 @@ def keep_null_timestamps(column: pyarrow.ChunkedArray) -> pyarrow.StructArray:
     return pyarrow.StructArray.from_arrays(parts.flatten(), fields=list(parts.type), mask=nulls)
 
 
-def mend() -> None:
+def patch() -> None:
     FakeSnowflakeCursor.execute = execute
     FakeSnowflakeCursor._execute = run
     FakeSnowflakeCursor._describe_last_sql = describe_last_sql
@@ -208,7 +226,7 @@ def mend() -> None:
 
 
 if __name__ == "__main__":
-    mend()
+    patch()
     server.shared_fs.duck_conn.execute("SET GLOBAL threads = 1")
     # A connection that the server closes as the next request leaves would be a fault that no test planned.
     uvicorn.run(server.app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning", timeout_keep_alive=3600)

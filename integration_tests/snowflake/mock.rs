@@ -1,4 +1,4 @@
-//! A stand-in for Snowflake's service on loopback. It keeps the names of tables and counts their rows, and no more.
+//! A mock of Snowflake's service on loopback. It keeps the names of tables and counts their rows, and no more.
 //! The benchmark uses it too.
 
 use std::collections::{BTreeMap, HashMap};

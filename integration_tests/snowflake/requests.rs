@@ -173,7 +173,7 @@ fn every_session_is_ended() {
 
 #[test]
 fn a_refusal_names_the_grant_or_setting_and_no_value() {
-    for (statement, code, state, message, mend) in [
+    for (statement, code, state, message, hint) in [
         ("CREATE SCHEMA", "003001", "42501", "Insufficient privileges to operate on database", "GRANT CREATE SCHEMA"),
         ("CREATE TABLE", "003001", "42501", "Insufficient privileges to operate on schema", "CREATE TABLE ON SCHEMA"),
         ("INSERT", "003001", "42501", "Insufficient privileges to operate on table 'Notes on database'", "OWNERSHIP"),
@@ -184,7 +184,7 @@ fn a_refusal_names_the_grant_or_setting_and_no_value() {
         let service = Service::with(move |request, _| {
             request.sql().starts_with(statement).then(|| Response::failure(code, state, message))
         });
-        Connector::check(&service.sync(&[]).config).run().never_printed("quince").check_failed().mentions(&[mend]);
+        Connector::check(&service.sync(&[]).config).run().never_printed("quince").check_failed().mentions(&[hint]);
     }
 }
 

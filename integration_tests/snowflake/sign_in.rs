@@ -107,11 +107,11 @@ fn a_password_is_read_from_each_of_airbytes_forms() {
 }
 
 #[test]
-fn a_refused_login_is_not_retried_and_names_the_mend() {
-    for (code, mend) in [("390100", "password"), ("390189", "GRANT ROLE"), ("390201", "GRANT USAGE")] {
+fn a_refused_login_is_not_retried_and_names_the_fix() {
+    for (code, hint) in [("390100", "password"), ("390189", "GRANT ROLE"), ("390201", "GRANT USAGE")] {
         let service = Service::with(move |_, _| Some(Response::failure(code, "", "Not tangerine-password.")));
         let outcome = service.sync(&[&users()]).connector().run();
-        outcome.never_printed(SECRET).failed("config_error").mentions(&[code, mend]);
+        outcome.never_printed(SECRET).failed("config_error").mentions(&[code, hint]);
         assert_eq!(service.requests(|_| true).len(), 1);
     }
 }

@@ -80,9 +80,10 @@ fn a_null_in_a_required_column_fails_or_is_quarantined(db: &Db) {
         let lines = [data.map(|data| stream.record(data)).to_vec(), vec![stream.complete()]].concat();
         let write = db.sync(&[stream]);
         write.run(&lines).failed("config_error").mentions(&[&stream.name, "NULL", "quarantine"]);
-        db.staging_tables().iter().for_each(|name| db.execute(&format!("DROP TABLE {}", db.quote(name))));
 
-        write.with("on_rejected_row", "quarantine").run(&lines).succeeded();
+        // The dedup's rows are still staged.
+        let again = if stream.name == "merged" { &lines[3..] } else { &lines };
+        write.with("on_rejected_row", "quarantine").run(again).succeeded();
         assert_eq!((db.ids(stream), db.rejected().len()), (vec![1, 3], rejected));
     }
 }

@@ -61,6 +61,10 @@ impl Db {
         self.admin().query(sql)
     }
 
+    pub fn try_query(&self, sql: &str) -> anyhow::Result<TextRows> {
+        self.admin().try_query(sql)
+    }
+
     #[track_caller]
     pub fn number(&self, sql: &str) -> i64 {
         self.admin().number(sql)

@@ -53,13 +53,13 @@ macro_rules! dialect_test {
     (pgbouncer [Python] $test:ident) => {};
     (redshift [Constraints $($rest:tt)*] $test:ident) => {};
     (redshift [Superuser $($rest:tt)*] $test:ident) => {};
-    // The stand-in's rows hold 8 KB, which Redshift's do not.
+    // The emulator's rows hold 8 KB, which Redshift's do not.
     (redshift [] a_row_too_wide_for_a_page_keeps_every_value) => {};
 
     // How each is opened.
     (doris [] $test:ident) => { dialect_test!(@test doris $test Doris::open("TEST_DORIS"), "needs TEST_DORIS_URL"); };
-    (doris_stand_in [] $test:ident) => {
-        dialect_test!(@test doris_stand_in $test Doris::open("TEST_DORIS_STAND_IN"), "needs TEST_DORIS_STAND_IN_URL");
+    (doris_emulator [] $test:ident) => {
+        dialect_test!(@test doris_emulator $test Doris::open("TEST_DORIS_EMULATOR"), "needs TEST_DORIS_EMULATOR_URL");
     };
     (postgres [] $test:ident) => { dialect_test!(@test postgres $test Postgres::open(), "needs TEST_POSTGRES_URL"); };
     (pgbouncer [] $test:ident) => { dialect_test!(@test pgbouncer $test Postgres::behind_pooler(), "needs TEST_PGBOUNCER_PORT"); };
@@ -72,9 +72,9 @@ macro_rules! dialect_test {
     (odd_mariadb [] $test:ident) => {
         dialect_test!(@test odd_mariadb $test Mysql::open("TEST_ODD_MARIADB"), "needs TEST_ODD_MARIADB_URL");
     };
-    (redshift [] $test:ident) => { dialect_test!(@test redshift $test Redshift::open(), "needs Redshift or its stand-in"); };
-    (redshift_stand_in [] $test:ident) => {
-        dialect_test!(@test redshift_stand_in $test Redshift::stand_in(), "needs Redshift's stand-in");
+    (redshift [] $test:ident) => { dialect_test!(@test redshift $test Redshift::open(), "needs Redshift or its emulator"); };
+    (redshift_emulator [] $test:ident) => {
+        dialect_test!(@test redshift_emulator $test Redshift::emulator(), "needs Redshift's emulator");
     };
     (sqlite [] $test:ident) => { dialect_test!(@test sqlite $test Sqlite::open()); };
     (sqlite [Python] $test:ident) => { dialect_test!(@test sqlite $test Sqlite::open(), "needs Airbyte's Python tools"); };

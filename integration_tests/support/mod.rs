@@ -27,8 +27,6 @@ mod process;
 pub mod proxy;
 mod stream;
 
-pub use serde_json::{Value, json};
-
 pub use cases::{ALTERED, CUT, Cases, Flag, TOO_LARGE, WRONG_TYPE};
 pub use cell::Cell;
 pub use connector::{Connector, Write, binary};
@@ -38,6 +36,7 @@ pub use fixtures::{nested, padded_records, records, simple_stream, unlike_record
 pub use messages::{EMITTED_AT, error_trace, global_state, legacy_state};
 pub use outcome::{Failure, Outcome};
 pub use process::{Running, eventually, give_it_a_chance};
+pub use serde_json::{Value, json};
 pub use stream::{Kind, Stream, catalog};
 
 pub fn required_env(name: &str) -> String {

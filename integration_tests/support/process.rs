@@ -16,12 +16,12 @@ use super::messages::checkpoint;
 use super::outcome::{Outcome, protocol_message};
 
 /// Turns a hang into a failure. No test depends on being faster than this.
-const PATIENCE: Duration = Duration::from_secs(240);
+const TIMEOUT: Duration = Duration::from_secs(240);
 
 /// Polls until the condition holds.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !holds() {
         assert!(Instant::now() < deadline, "waited in vain until {what}");
         thread::sleep(Duration::from_millis(10));
@@ -214,7 +214,7 @@ impl Running {
 
     /// False once stdout has ended.
     fn receive(&mut self) -> bool {
-        match self.output.recv_timeout(PATIENCE) {
+        match self.output.recv_timeout(TIMEOUT) {
             Ok(line) => self.note(line),
             Err(RecvTimeoutError::Disconnected) => return false,
             Err(RecvTimeoutError::Timeout) => panic!("the connector hangs after:\n{}", self.lines.join("\n")),

@@ -1,4 +1,4 @@
-//! Tables that Airbyte's destination-postgres made, in its versions 2 and 3, are carried on as they are.
+//! Tables that Airbyte's destination-postgres made, in its versions 2 and 3, are adopted as they are.
 
 use super::fixtures::*;
 use crate::support::*;

@@ -62,8 +62,14 @@ pub fn staged_overwrite(db: &Db, stream: &Stream, ids: &[i64]) -> Running {
     running
 }
 
+/// A table that a running sync renames or drops meanwhile counts as empty.
 pub fn staged_rows(db: &Db) -> i64 {
-    db.staging_tables().iter().map(|name| db.number(&format!("SELECT count(*) FROM {}", db.sql_table(name)))).sum()
+    let rows = |name: &String| match db.try_query(&format!("SELECT count(*) FROM {}", db.sql_table(name))) {
+        Ok(rows) => rows[0][0].as_ref().unwrap().parse().unwrap(),
+        Err(_) if !db.staging_tables().contains(name) => 0,
+        Err(error) => panic!("{error:#}"),
+    };
+    db.staging_tables().iter().map(rows).sum()
 }
 
 #[track_caller]

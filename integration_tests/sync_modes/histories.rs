@@ -4,7 +4,8 @@
 use fastrand::Rng;
 
 use super::fixtures::*;
-use super::model::{CURSOR, Ending, Mode, Model, Record};
+use super::leftovers::assert_nothing_left;
+use super::model::{CURSOR, Ending, KEY, Mode, Model, Record, Run};
 use crate::support::*;
 
 every_dialect!(the_table_always_equals_the_model);
@@ -20,7 +21,7 @@ fn the_table_always_equals_the_model(db: &Db) {
             // The first run makes the table, and the last leaves nothing staged.
             history.play(db, run == 0 || run == RUNS - 1);
         }
-        assert_no_staging(db);
+        assert_nothing_left(db);
     }
 }
 
@@ -31,6 +32,8 @@ struct History {
     model: Model,
     mode: Mode,
     generation: i64,
+    /// For the modes that deduplicate.
+    key: Vec<String>,
     lines: i64,
     /// Types of the field `n`.
     declared_n: Kind,
@@ -50,6 +53,7 @@ impl History {
             model,
             mode: Mode::Dedup,
             generation: 2,
+            key: KEY.map(str::to_owned).to_vec(),
             lines: 0,
             declared_n,
             widest_n,
@@ -61,15 +65,21 @@ impl History {
         self.random.choice(choices).unwrap()
     }
 
+    fn one_in(&mut self, odds: u8) -> bool {
+        self.random.u8(..odds) == 0
+    }
+
     fn play(&mut self, db: &Db, must_complete: bool) {
         self.change_catalog();
-        let ending = self.pick([Ending::Complete, Ending::Complete, Ending::SourceDied, Ending::Killed]);
+        let ending =
+            self.pick([Ending::Complete, Ending::Complete, Ending::SourceDied, Ending::Killed, Ending::Killed]);
         let ending = if must_complete { Ending::Complete } else { ending };
-        let stream = self.mode.configure(self.stream(self.declared_n), self.generation);
+        let run = self.run();
+        let stream = run.configure(self.stream(self.declared_n));
         let count = self.pick([1, 5, 30, 30, 120]);
         let records: Vec<Record> = (0..count).map(|_| self.record()).collect();
         let (write, settings) = self.settings(db.sync(&[&stream]));
-        println!("seed {}: {:?} {}, {count} records, {ending:?}, {settings}", self.seed, self.mode, self.generation);
+        println!("seed {}: {run:?}, {count} records, {ending:?}, {settings}", self.seed);
 
         // Enough to fill the smallest buffer.
         let padding = " ".repeat(self.pick([0, 20_000]));
@@ -81,27 +91,40 @@ impl History {
             (_, Ending::SourceDied) => _ = write.run(lines).succeeded(),
             (_, Ending::Killed) => drop(acknowledged(write, &stream, lines)),
         }
-        self.model.sync(self.mode, self.generation, &records, ending);
+        self.model.sync(&run, &records, ending);
         self.compare(db);
     }
 
     fn change_catalog(&mut self) {
-        // The platform retries a failed sync in the same mode, and with the same selection of fields.
-        if self.model.staged.is_empty() {
-            self.mode = if self.random.bool() { Mode::Dedup } else { self.pick(Mode::ALL) };
-            if let Some(at) = self.random.choice(0..self.extras.len()) {
-                self.extras[at] = self.random.bool();
-            }
+        // While rows are staged, a change often comes alone, and some retries change nothing.
+        let is_fresh = self.model.staged.is_empty();
+        if is_fresh || self.one_in(4) {
+            let any = self.pick(Mode::ALL);
+            self.mode = self.pick([Mode::Dedup, Mode::Dedup, Mode::DedupRefresh, any, any]);
         }
-        self.generation += i64::from(self.random.bool());
-        if self.random.u8(..4) == 0 {
+        self.generation += i64::from(self.one_in(if is_fresh { 2 } else { 5 }));
+        if let Some(at) = self.random.choice(0..self.extras.len()).filter(|_| self.one_in(3)) {
+            self.extras[at] = !self.extras[at];
+        }
+        if self.one_in(4) {
             self.extras.push(true);
-            self.model.add_field(self.mode);
+        }
+        let fields = self.run().fields;
+        if self.one_in(if is_fresh { 6 } else { 3 }) || !self.key.iter().all(|field| fields.contains(field)) {
+            let newest = self.declared_extras().pop().unwrap_or("line".to_owned());
+            let keys: [&[&str]; 6] = [&KEY, &KEY, &["a"], &["b"], &[&newest], &["a", &newest]];
+            self.key = self.pick(keys).iter().map(|&field| field.to_owned()).collect();
         }
         let kinds = [Kind::Integer, Kind::Number, Kind::Text];
         let widest = kinds.iter().position(|&kind| kind == self.widest_n).unwrap();
-        let declared = if self.random.u8(..6) == 0 { (widest + 1).min(2) } else { self.random.usize(..=widest) };
+        let declared = if self.one_in(6) { (widest + 1).min(2) } else { self.random.usize(..=widest) };
         (self.declared_n, self.widest_n) = (kinds[declared], kinds[declared.max(widest)]);
+    }
+
+    fn run(&self) -> Run {
+        let key = if self.mode.deduplicates() { self.key.clone() } else { Vec::new() };
+        let fields = self.stream(self.declared_n).kinds.into_iter().map(|(field, _)| field).collect();
+        Run { mode: self.mode, generation: self.generation, key, fields }
     }
 
     fn declared_extras(&self) -> Vec<String> {
@@ -132,7 +155,7 @@ impl History {
             DELETED_AT: self.pick([None, None, None, Some("deleted")]),
         });
         for extra in self.declared_extras() {
-            data[extra] = json!(self.pick([None, Some(self.lines)]));
+            data[extra] = json!(self.pick([None, Some(0), Some(self.lines)]));
         }
         Record { data, emitted_at: EMITTED_AT + self.random.i64(0..2), line: self.lines, generation: self.generation }
     }

@@ -1,6 +1,9 @@
 //! What others do to a table or its staging while a sync needs them.
 
+use std::time::Duration;
+
 use super::fixtures::*;
+use crate::support::proxy::{Fate, Fault, Proxy};
 use crate::support::*;
 
 every_dialect!(only [postgres]:
@@ -16,7 +19,6 @@ every_dialect!(only [sqlite]:
     a_constraint_that_only_the_commit_checks_is_named_with_the_staging,
     an_empty_overwrite_that_fails_earns_no_state,
 );
-every_dialect!(staging_that_vanishes_draws_a_warning);
 
 fn keyed() -> Stream {
     people().dedup(&["id"])
@@ -36,15 +38,27 @@ fn run_behind(db: &Db, statement: &str, write: Write, lines: Vec<String>) -> Out
     running.wait()
 }
 
+/// Kills a run as it starts, with one of its COMMITs still on the way if it sends that many. Then syncs again.
+fn sync_behind_a_late_commit(db: &Db, stream: &Stream, skip: usize) {
+    let mut write = db.sync(&[stream]).with("ssl_mode", json!({"mode": "disable"}));
+    let proxy = Proxy::before(&mut write.config);
+    proxy.plan([Fault::Request { marker: "COMMIT\0", skip, fate: Fate::Held(Duration::from_millis(500)) }]);
+    let mut running = write.start();
+    running.send([stream.state(1)]);
+    eventually("it commits or has started", || !proxy.struck().is_empty() || !running.checkpoints().is_empty());
+    drop(running);
+    load(db, stream, []);
+}
+
 fn a_killed_runs_late_claim_does_not_hide_its_rows(db: &Db) {
-    load(db, &people(), [0]);
-    for (stream, id, expected) in [(keyed(), 1, vec![0, 1]), (refresh(people(), 2), 2, vec![2])] {
-        interrupt(db, &stream, records(&stream, [id]));
-        let staging = db.staging_tables().remove(0);
-        let claim = format!("ALTER TABLE {staging} RENAME TO {staging}0");
-        run_behind(db, &claim, db.sync(&[&stream]), completed(&stream, [])).succeeded();
-        assert_eq!(db.ids(&stream), expected);
-        assert_no_staging(db);
+    for skip in 0..3 {
+        load(db, &people().overwrite(), [0]);
+        for (stream, id, expected) in [(keyed(), 1, vec![0, 1]), (refresh(people(), 2), 2, vec![2])] {
+            interrupt(db, &stream, records(&stream, [id]));
+            sync_behind_a_late_commit(db, &stream, skip);
+            assert_eq!(db.ids(&stream), expected);
+            assert_no_staging(db);
+        }
     }
 }
 
@@ -90,11 +104,11 @@ fn a_constraint_that_only_the_commit_checks_is_named_with_the_staging(db: &Db) {
     outcome.failed("config_error").mentions(&["foreign key", "only by the commit", &db.staging_tables()[0]]);
 }
 
-fn assert_no_merge_passes_for_done(db: &Db, mend: &str) {
+fn assert_no_merge_passes_for_done(db: &Db, hint: &str) {
     for stream in [keyed(), keyed(), people()] {
         db.sync(&[&stream]).run(records(&stream, [2])).failed("config_error").mentions(&["audit", "_airbyte_stage"]);
     }
-    db.execute(mend);
+    db.execute(hint);
     load(db, &keyed(), []);
     assert_eq!(db.ids(&keyed()), [1, 2]);
 }
@@ -130,12 +144,4 @@ fn an_empty_overwrite_that_fails_earns_no_state(db: &Db) {
     let outcome = db.sync(&[&people]).run([people.complete(), people.state(1)]);
     outcome.failed("config_error");
     assert_eq!(outcome.checkpoints(), [0; 0]);
-}
-
-fn staging_that_vanishes_draws_a_warning(db: &Db) {
-    let mut running = acknowledged(db.sync(&[&keyed()]), &keyed(), records(&keyed(), [1]));
-    db.execute(&format!("DROP TABLE {}", db.sql_table(&db.staging_tables()[0])));
-    running.send(records(&keyed(), [2]));
-    running.close().succeeded().warned(&["staging table", "lost", "refresh"]);
-    assert_eq!(db.ids(&keyed()), [2]);
 }

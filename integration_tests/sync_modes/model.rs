@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::fixtures::DELETED_AT;
 use crate::support::*;
 
+/// Where a test does not choose another.
 pub const KEY: [&str; 2] = ["a", "b"];
 pub const CURSOR: &str = "at";
 
@@ -19,8 +20,8 @@ pub struct Record {
 }
 
 impl Record {
-    fn key(&self) -> [String; 2] {
-        KEY.map(|field| self.data[field].to_string())
+    fn key(&self, fields: &[String]) -> Vec<String> {
+        fields.iter().map(|field| self.data[field].to_string()).collect()
     }
 
     fn age(&self) -> (Option<i64>, i64, i64) {
@@ -58,6 +59,24 @@ impl Mode {
     }
 }
 
+/// What a run's catalog says of its stream. Every dedup has the same cursor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub mode: Mode,
+    pub generation: i64,
+    /// Empty unless the mode deduplicates.
+    pub key: Vec<String>,
+    pub fields: Vec<String>,
+}
+
+impl Run {
+    pub fn configure(&self, stream: Stream) -> Stream {
+        let stream = self.mode.configure(stream, self.generation);
+        let key: Vec<&str> = self.key.iter().map(String::as_str).collect();
+        if key.is_empty() { stream } else { stream.dedup(&key) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     Complete,
@@ -66,52 +85,83 @@ pub enum Ending {
     Killed,
 }
 
+/// The rows that one run staged, or several runs that were all alike.
+pub struct Part {
+    run: Run,
+    records: Vec<Record>,
+}
+
+impl Part {
+    /// Its own key. Without one, that of the run that takes it, if it has those fields.
+    fn key<'a>(&'a self, taker: &'a Run) -> &'a [String] {
+        let borrows = self.run.key.is_empty() && taker.key.iter().all(|field| self.run.fields.contains(field));
+        if borrows { &taker.key } else { &self.run.key }
+    }
+}
+
 #[derive(Default)]
 pub struct Model {
     pub hard_deletes: bool,
     pub stored: Vec<Record>,
-    pub staged: Vec<Record>,
+    /// Oldest first.
+    pub staged: Vec<Part>,
 }
 
 impl Model {
-    pub fn sync(&mut self, mode: Mode, generation: i64, records: &[Record], ending: Ending) {
-        if mode.refreshes() {
-            self.staged.retain(|record| record.generation >= generation);
-        }
-        self.staged.extend_from_slice(records);
-        match (mode, ending) {
-            (Mode::Overwrite, Ending::Complete) => self.stored = std::mem::take(&mut self.staged),
-            (Mode::Overwrite, _) => self.staged.clear(),
-            (Mode::Append, _) | (Mode::Dedup, Ending::Complete | Ending::SourceDied) => self.apply(mode),
-            (_, Ending::Complete) => {
-                self.stored.retain(|record| record.generation >= generation);
-                self.apply(mode);
+    pub fn sync(&mut self, run: &Run, records: &[Record], ending: Ending) {
+        if run.mode == Mode::Overwrite {
+            if ending == Ending::Complete {
+                (self.stored, self.staged) = (records.to_vec(), Vec::new());
             }
-            _ => {}
+            return;
+        }
+        match self.staged.last_mut() {
+            Some(newest) if newest.run == *run => newest.records.extend_from_slice(records),
+            _ => self.staged.push(Part { run: run.clone(), records: records.to_vec() }),
+        }
+        let left_staged = match (run.mode, ending) {
+            (Mode::Dedup, Ending::Killed) => 1,
+            (Mode::Append | Mode::Dedup, _) => 0,
+            (_, Ending::Complete) => {
+                self.stored.retain(|record| record.generation >= run.generation);
+                self.staged.retain(|part| part.run.generation >= run.generation);
+                0
+            }
+            _ => self.staged.len(),
+        };
+        while self.staged.len() > left_staged {
+            self.apply_oldest_part(run);
         }
     }
 
-    /// Rows that a dedup staged with other columns are merged on their own, before the next run's.
-    pub fn add_field(&mut self, mode: Mode) {
-        if mode == Mode::Dedup {
-            self.apply(mode);
+    fn apply_oldest_part(&mut self, taker: &Run) {
+        let part = self.staged.remove(0);
+        let key = part.key(taker).to_vec();
+        if key.is_empty() {
+            return self.stored.extend(part.records);
+        }
+        let deletes = self.merge(part.records, &key);
+        // The table keeps no trace of a delete, so an older update in the next part would bring the row back.
+        if let Some(next) = self.staged.first_mut().filter(|next| next.key(taker) == key) {
+            next.records.extend(deletes);
         }
     }
 
-    fn apply(&mut self, mode: Mode) {
-        let mut staged = std::mem::take(&mut self.staged);
-        if !mode.deduplicates() {
-            return self.stored.extend(staged);
-        }
-        staged.sort_by_key(Record::age);
-        let winners: BTreeMap<_, _> = staged.into_iter().map(|record| (record.key(), record)).collect();
+    /// Returns the hard deletes that were the newest of their key.
+    fn merge(&mut self, mut records: Vec<Record>, fields: &[String]) -> Vec<Record> {
+        records.sort_by_key(Record::age);
+        let winners: BTreeMap<_, _> = records.into_iter().map(|record| (record.key(fields), record)).collect();
+        let mut winning_deletes = Vec::new();
         for (key, mut winner) in winners {
             let deletes = self.hard_deletes && !winner.data[DELETED_AT].is_null();
-            match self.stored.iter_mut().filter(|row| row.key() == key).max_by_key(|row| row.age()) {
+            if deletes {
+                winning_deletes.push(winner.clone());
+            }
+            match self.stored.iter_mut().filter(|row| row.key(fields) == key).max_by_key(|row| row.age()) {
                 Some(newest) if newest.age() > winner.age() => {}
-                _ if deletes => self.stored.retain(|row| row.key() != key),
+                _ if deletes => self.stored.retain(|row| row.key(fields) != key),
                 Some(newest) => {
-                    // A column outside the catalog keeps its value.
+                    // A column outside the part keeps its value.
                     for (field, value) in newest.data.as_object().unwrap() {
                         winner.data.as_object_mut().unwrap().entry(field).or_insert(value.clone());
                     }
@@ -120,5 +170,6 @@ impl Model {
                 None => self.stored.push(winner),
             }
         }
+        winning_deletes
     }
 }

@@ -3,7 +3,7 @@
 use super::fixtures::*;
 use crate::support::*;
 
-every_dialect!(only [postgres, pgbouncer, mysql, mariadb, redshift_stand_in]: readers_do_not_wait_with_a_new_column);
+every_dialect!(only [postgres, pgbouncer, mysql, mariadb, redshift_emulator]: readers_do_not_wait_with_a_new_column);
 
 /// If the change kept its place in the queue, the reads would outlast the test, as `stall_timeout_seconds` does.
 fn readers_do_not_wait_with_a_new_column(db: &Db) {

@@ -12,7 +12,7 @@ odd_settings=(
   --max-allowed-packet=1M --lower-case-table-names=1 --default-storage-engine=MyISAM
   --innodb-default-row-format=compact --explicit-defaults-for-timestamp=OFF --autocommit=OFF
   --completion-type=RELEASE --transaction-isolation=SERIALIZABLE --max-sort-length=64 --max-join-size=1
-  --server-id=1 --log-bin=binlog --binlog-format=STATEMENT
+  --server-id=1 --log-bin=binlog --sync-binlog=1 --binlog-format=STATEMENT
 )
 # These have no command-line option.
 odd_globals='SET GLOBAL sql_safe_updates = 1, GLOBAL sql_select_limit = 1, GLOBAL sql_auto_is_null = 1;'

@@ -32,7 +32,7 @@ pub trait Database {
     fn clear(&self) -> Result<()>;
 
     /// Does now the upkeep that a load leaves behind, so that it does not start during a measured run.
-    fn settle(&self, table: &str) -> Result<()>;
+    fn analyze(&self, table: &str) -> Result<()>;
 
     fn count(&self, tables: &[String], condition: &str) -> Result<i64>;
 

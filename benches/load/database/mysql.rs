@@ -86,7 +86,7 @@ impl Database for Mysql {
         self.run(&format!("DROP DATABASE IF EXISTS {DATABASE}; CREATE DATABASE {DATABASE}")).map(drop)
     }
 
-    fn settle(&self, table: &str) -> Result<()> {
+    fn analyze(&self, table: &str) -> Result<()> {
         self.run(&format!("ANALYZE TABLE {DATABASE}.{table}; FLUSH TABLES {DATABASE}.{table} FOR EXPORT")).map(drop)
     }
 

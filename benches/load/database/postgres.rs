@@ -72,7 +72,7 @@ impl Database for Postgres {
         self.execute_and_checkpoint(&format!("DROP SCHEMA IF EXISTS {SCHEMA} CASCADE"))
     }
 
-    fn settle(&self, table: &str) -> Result<()> {
+    fn analyze(&self, table: &str) -> Result<()> {
         self.execute_and_checkpoint(&format!("VACUUM ANALYZE {table}"))
     }
 

@@ -55,7 +55,7 @@ impl Database for Sqlite {
         Ok(fs::create_dir(&self.directory)?)
     }
 
-    fn settle(&self, _table: &str) -> Result<()> {
+    fn analyze(&self, _table: &str) -> Result<()> {
         Ok(File::open(self.path())?.sync_all()?)
     }
 

@@ -7,11 +7,12 @@ mod completing;
 mod load;
 mod table;
 
-use super::platform::{Attempt, Connection};
-use crate::support::{Db, Stream};
 use completing::Verdict;
 use load::Load;
 use table::Table;
+
+use super::platform::{Attempt, Connection};
+use crate::support::{Db, Stream};
 
 pub struct Model {
     /// For each stream of the connection, the tables that are possible.
@@ -46,7 +47,7 @@ impl Model {
             // The last commit of a killed connector may still be on its way.
             if attempt.run.outcome.code.is_some() {
                 possible.retain(|table| table.allows(&found));
-                possible.iter_mut().for_each(|table| table.settle(&found));
+                possible.iter_mut().for_each(|table| table.narrow_to(&found));
             }
         }
     }

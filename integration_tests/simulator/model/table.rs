@@ -108,7 +108,7 @@ impl Table {
     }
 
     /// A row that may or may not have been written cannot come or go later.
-    pub fn settle(&mut self, found: &[i64]) {
+    pub fn narrow_to(&mut self, found: &[i64]) {
         if self.pending.is_empty() {
             self.rows.retain(|row| found.contains(&row.serial));
             self.rows = all_certain(&self.rows);

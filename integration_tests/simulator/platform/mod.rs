@@ -13,10 +13,10 @@ pub use attempt::Attempt;
 pub use catalog::Selected;
 pub use connection::{Connection, Mode, Namespace, SourceStream};
 pub use container::Kill;
+use saved_state::SavedState;
 pub use source_output::{SourceOutput, stream_state};
 
 use crate::support::{Value, Write};
-use saved_state::SavedState;
 
 /// Streams are given by their place in the connection.
 #[derive(Clone, Debug)]

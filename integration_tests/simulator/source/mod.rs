@@ -5,10 +5,10 @@ mod reader;
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use reader::Reader;
 
 use super::platform::{Mode, SourceOutput, SourceStream};
 use crate::support::{EMITTED_AT, Kind, Value, json};
-use reader::Reader;
 
 pub const DELETED_AT: &str = "_ab_cdc_deleted_at";
 

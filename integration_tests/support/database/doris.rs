@@ -1,4 +1,4 @@
-//! Apache Doris, or its stand-in.
+//! Apache Doris, or its emulator.
 
 use serde_json::{Value, json};
 use sqlx::ConnectOptions;

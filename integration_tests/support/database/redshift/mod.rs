@@ -1,5 +1,5 @@
-//! Redshift at `TEST_REDSHIFT_URL`, or else its stand-in: a database of `TEST_POSTGRES_URL`'s server that has
-//! `shim.sql`, behind a [`Gateway`]. On the stand-in, a test fails at its end if the [`Review`] objects.
+//! Redshift at `TEST_REDSHIFT_URL`, or else its emulator: a database of `TEST_POSTGRES_URL`'s server that has
+//! `shim.sql`, behind a [`Gateway`]. On the emulator, a test fails at its end if the [`Review`] objects.
 
 mod gateway;
 mod review;
@@ -65,11 +65,11 @@ impl Redshift {
     pub fn open() -> Self {
         match std::env::var("TEST_REDSHIFT_URL") {
             Ok(url) => Self::at(&url.parse().expect("TEST_REDSHIFT_URL is a Postgres URL"), None),
-            Err(_) => Self::stand_in(),
+            Err(_) => Self::emulator(),
         }
     }
 
-    pub fn stand_in() -> Self {
+    pub fn emulator() -> Self {
         let mut server = super::postgres::server();
         let (host, port) = address(&server, 5432);
         Self::at(server.dbname(&SHIMMED_DATABASE).ssl_mode(SslMode::Disable), Some(Gateway::before(host, port)))
@@ -92,9 +92,9 @@ impl Redshift {
         database
     }
 
-    /// Gives the statements that the connector has sent to the stand-in so far.
+    /// Gives the statements that the connector has sent to the emulator so far.
     pub fn recorder(&self) -> impl Fn() -> Vec<String> + use<> {
-        let shared = self.gateway.as_ref().expect("a stand-in").shared.clone();
+        let shared = self.gateway.as_ref().expect("an emulator").shared.clone();
         move || shared.review.lock().unwrap().statements.clone()
     }
 

@@ -1,12 +1,12 @@
-"""A stand-in for Apache Doris on loopback. Prints its query and HTTP ports, then serves until killed.
+"""An emulator of Apache Doris on loopback. Prints its query and HTTP ports, then serves until killed.
 
 The user is `root`, with the password in DORIS_PASSWORD. Tests script it with statements of its own:
 
-    STANDIN FAULT database name   queues a fault for one load
-    STANDIN QUIRK database name   changes the behaviour from now on
-    STANDIN RELEASE database      lets a load with the fault `hold` commit
-    STANDIN BACKEND database      selects the backend's address
-    STANDIN LOADS database        selects each load's table, label, outcome and rows
+    EMULATOR FAULT database name   queues a fault for one load
+    EMULATOR QUIRK database name   changes the behaviour from now on
+    EMULATOR RELEASE database      lets a load with the fault `hold` commit
+    EMULATOR BACKEND database      selects the backend's address
+    EMULATOR LOADS database        selects each load's table, label, outcome and rows
 """
 
 import asyncio
@@ -62,7 +62,7 @@ class DorisSession(Session):  # type: ignore[misc]
     async def handle_query(self, sql: str, attrs: dict[str, str]) -> object:
         try:
             with STORE.lock:
-                result = script(*sql.split()[1:]) if sql.startswith("STANDIN ") else self.statements.run(sql)
+                result = script(*sql.split()[1:]) if sql.startswith("EMULATOR ") else self.statements.run(sql)
         except (DorisError, SqlglotError, duckdb.Error) as error:
             raise MysqlError(str(error)) from error
         if not isinstance(result, int):

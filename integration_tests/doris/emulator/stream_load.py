@@ -12,7 +12,7 @@ from store import Database, DorisError, Store, Table, require
 
 LOAD = re.compile(r"/api/([^/]+)/([^/]+)/_stream_load")
 STATE = re.compile(r"/api/([^/]+)/get_load_state\?label=(.+)")
-# Doris's defaults for the last two would lose values without a word, so the stand-in insists on them.
+# Doris's defaults for the last two would lose values without a word, so the emulator insists on them.
 HEADERS = {"format": "json", "read_json_by_line": "true", "strict_mode": "true", "timezone": "+00:00"}
 DELAY_SECONDS = 0.5
 
@@ -87,7 +87,7 @@ class Backend(Node):
         try:
             with self.store.lock:
                 require(self.is_authorized(), "[NOT_AUTHORIZED]Access denied for user")
-                require(self.headers["Transfer-Encoding"] == "chunked", "the stand-in takes only chunked bodies")
+                require(self.headers["Transfer-Encoding"] == "chunked", "the emulator takes only chunked bodies")
                 require(all(self.headers[name] == value for name, value in HEADERS.items()), "denied: headers")
                 require(re.fullmatch(r"[-\w:]{1,128}", label), "denied: Label format error")
                 require(unquote(path[2]) in database.tables, f"unknown table, tableName={path[2]}")

@@ -107,7 +107,7 @@ class Statements:
         elif isinstance(statement, exp.Drop):
             self.drop_named(statement)
         else:
-            raise DorisError(f"Syntax error, or a statement that the stand-in lacks: {sql:.200}")
+            raise DorisError(f"Syntax error, or a statement that the emulator lacks: {sql:.200}")
         return 0
 
     def in_transaction(self, statement: exp.Expr, label: str) -> int:
@@ -182,7 +182,7 @@ class Statements:
         else:
             key = statement.find(exp.UniqueKeyProperty, exp.DuplicateKeyProperty)
             if key is None or not statement.find(exp.DistributedByProperty):
-                raise DorisError("the stand-in needs a key and a distribution")
+                raise DorisError("the emulator needs a key and a distribution")
             properties = {p.name: p.text("value") for p in statement.find_all(exp.Property)}
             replicas = int(properties.get("replication_num", 3))
             require(replicas <= BACKENDS, "replication num should be less than the number of available backends.")

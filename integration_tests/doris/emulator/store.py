@@ -155,7 +155,7 @@ class Store:
         if table.model == "UNI":
             key = ", ".join(map(quote, table.key))
             torn = self.run(f"SELECT 1 FROM arriving GROUP BY {key} HAVING count(DISTINCT {DELETE_SIGN}) > 1")
-            require(not torn, "the stand-in refuses a statement whose result depends on the order of its rows")
+            require(not torn, "the emulator refuses a statement whose result depends on the order of its rows")
             same_key = " AND ".join(f"t.{name} IS NOT DISTINCT FROM a.{name}" for name in map(quote, table.key))
             self.run(f"DELETE FROM {table.sql} t USING arriving a WHERE {same_key}")
             last_of_key = f"AND rowid IN (SELECT max(rowid) FROM arriving GROUP BY {key})"

@@ -1,11 +1,11 @@
-//! The stand-in must refuse what Redshift would, or passing on it shows nothing.
+//! The emulator must refuse what Redshift would, or passing on it shows nothing.
 
 use super::recorded;
 use crate::support::database::redshift::{Review, tokens};
 use crate::support::*;
 
 #[test]
-#[ignore = "needs Redshift's stand-in"]
+#[ignore = "needs Redshift's emulator"]
 fn the_review_objects_to_statements_that_only_postgres_takes() {
     let statements = [
         ("CREATE INDEX i ON t (a)", "an index"),
@@ -31,7 +31,7 @@ fn the_review_objects_to_statements_that_only_postgres_takes() {
 }
 
 #[test]
-#[ignore = "needs Redshift's stand-in"]
+#[ignore = "needs Redshift's emulator"]
 #[should_panic(expected = "Redshift would refuse")]
 fn an_objection_fails_the_test() {
     let (db, _) = recorded();
@@ -39,7 +39,7 @@ fn an_objection_fails_the_test() {
 }
 
 #[test]
-#[ignore = "needs Redshift's stand-in"]
+#[ignore = "needs Redshift's emulator"]
 fn the_shim_has_redshifts_limits_and_comparisons() {
     let (db, _) = recorded();
     let table = db.sql_table("t");
