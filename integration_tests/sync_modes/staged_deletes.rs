@@ -11,6 +11,7 @@ every_dialect!(
     a_delete_holds_when_a_refresh_resumes_with_one_field_less,
     a_delete_holds_through_several_interrupted_changes_of_fields,
     a_delete_does_not_reach_the_rows_of_another_key,
+    a_delete_reaches_a_row_that_an_earlier_attempt_of_its_refresh_published,
 );
 
 fn changes(extras: &[&str]) -> Stream {
@@ -71,4 +72,12 @@ fn a_delete_does_not_reach_the_rows_of_another_key(db: &Db) {
         load_data(db, &before.dedup(&["v"]), json!([{"id": 2, "v": null, "at": 3}]));
         assert_eq!(db.ids(&people()), [2], "with the minimum generation {minimum}");
     }
+}
+
+fn a_delete_reaches_a_row_that_an_earlier_attempt_of_its_refresh_published(db: &Db) {
+    let (before, after) = (refresh(changes(&[]), 2), refresh(changes(&["extra"]), 2));
+    load_data(db, &before, json!([upsert(1, 1), upsert(2, 1)]));
+    interrupt(db, &before, [before.record(delete(1, 5))]);
+    load_data(db, &after, json!([upsert(3, 3)]));
+    assert_eq!(db.ids(&after), [2, 3]);
 }

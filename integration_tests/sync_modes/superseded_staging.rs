@@ -5,6 +5,7 @@ use super::leftovers::assert_nothing_left;
 use crate::support::*;
 
 every_dialect!(
+    a_refresh_does_not_publish_the_staged_rows_of_a_newer_generation,
     an_unfinished_refresh_leaves_a_live_dedup_its_rows,
     an_unfinished_refresh_leaves_a_killed_dedups_rows_to_the_next,
     an_unfinished_refresh_leaves_an_older_refresh_its_rows,
@@ -72,4 +73,15 @@ fn rows_that_a_published_refresh_superseded_are_no_loss(db: &Db) {
     load(db, &keyed().generation(2, 0, 21), [-2]);
     assert_eq!(db.ids(&keyed()), [-2, -1]);
     assert_nothing_left(db);
+}
+
+fn a_refresh_does_not_publish_the_staged_rows_of_a_newer_generation(db: &Db) {
+    let (newer, older) = (people().dedup(&["id"]).generation(5, 0, 1), refresh(people(), 3));
+    interrupt(db, &newer, records(&newer, [1]));
+    db.sync(&[&older])
+        .run(completed(&older, [2]))
+        .failed("config_error")
+        .mentions(&["generation 5", "another connection"]);
+    load(db, &newer, []);
+    assert_eq!(db.ids(&newer), [1]);
 }

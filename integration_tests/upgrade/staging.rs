@@ -14,6 +14,9 @@ every_dialect!(only [sqlite, postgres, mysql, mariadb]:
     a_refreshs_rows_keep_their_key_through_an_unfinished_attempt_with_another,
     a_refreshs_keyless_rows_are_not_merged_by_the_key_of_an_earlier_sync,
     a_later_generation_discards_staged_rows_when_it_is_published,
+    an_older_generations_delete_does_not_reach_a_refreshs_rows,
+    an_older_generations_rows_do_not_pass_for_those_of_a_rejected_refresh,
+    a_refresh_makes_up_for_staging_that_was_taken_over_and_then_dropped,
     an_overwrite_discards_the_rows_of_an_unfinished_one,
 );
 every_dialect!(only [postgres]: the_rows_of_airbytes_temp_table_arrive);
@@ -106,6 +109,28 @@ fn a_later_generation_discards_staged_rows_when_it_is_published(db: &Db) {
         assert_holds(db, &stream.name, json!([[9, "new"]]));
         assert_no_staging_of(db, &stream.name);
     }
+}
+
+fn an_older_generations_delete_does_not_reach_a_refreshs_rows(db: &Db) {
+    restore(db);
+    load(db, &refresh(customers(), 2), json!([{"id": 1, "v": "new", "at": 1}, {"id": 2, "v": "new", "at": 1}]));
+    assert_holds(db, "customers", json!([[1, "new"], [2, "new"]]));
+}
+
+fn an_older_generations_rows_do_not_pass_for_those_of_a_rejected_refresh(db: &Db) {
+    restore(db);
+    let (customers, stored) = (refresh(customers(), 2), db.count(&customers()));
+    let write = db.sync(&[&customers]).with("on_rejected_row", "quarantine");
+    write.run(lines(&customers, json!([{"v": "keyless"}]))).failed("config_error").mentions(&["rejected"]);
+    assert_eq!(db.count(&customers), stored);
+}
+
+fn a_refresh_makes_up_for_staging_that_was_taken_over_and_then_dropped(db: &Db) {
+    restore(db);
+    db.sync(&[&refresh(customers(), 2)]).run_bytes("").succeeded();
+    db.staging_tables().iter().for_each(|name| db.execute(&format!("DROP TABLE {}", db.sql_table(name))));
+    load(db, &refresh(customers(), 3), json!([{"id": 9, "v": "new"}]));
+    assert_holds(db, "customers", json!([[9, "new"]]));
 }
 
 fn an_overwrite_discards_the_rows_of_an_unfinished_one(db: &Db) {

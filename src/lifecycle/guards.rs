@@ -49,6 +49,8 @@ pub fn check(store: &mut dyn Store, rules: Rules, spec: &StreamSpec, plan: &Tabl
         .filter(|stage| stage.contents.purpose.is_acknowledged() && !stage.contents.is_superseded_by(spec.replaces));
     owed.try_for_each(staging::ensure_not_lost)?;
 
+    no_newer_stage(spec, plan)?;
+
     let (Some(existing), table) = (&plan.existing, &plan.name) else { return Ok(()) };
     if let Some(fix) = existing.description.to_make_durable.as_ref().filter(|_| !rules.settings.allow_non_durable) {
         return Err(config_error(format!(
@@ -67,6 +69,21 @@ pub fn check(store: &mut dyn Store, rules: Rules, spec: &StreamSpec, plan: &Tabl
         no_harm_from_replacing(store, rules, spec.replaces, table, existing)?;
     }
     Ok(())
+}
+
+fn no_newer_stage(spec: &StreamSpec, plan: &TablePlan) -> anyhow::Result<()> {
+    let stages =
+        plan.leftovers.iter().map(|leftover| &leftover.part.stage).filter(|stage| stage.holds_acknowledged_rows());
+    match stages.filter_map(|stage| stage.contents.generation).max() {
+        Some(newest) if newest > spec.generation && matches!(spec.replaces, Replaces::GenerationsBelow(_)) => {
+            Err(config_error(format!(
+                "rows of generation {newest} are staged for {}, which is newer than this sync's generation {}, so they \
+                 belong to another connection. Let that one finish a sync first",
+                plan.name, spec.generation
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn no_newer_generation(

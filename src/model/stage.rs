@@ -88,7 +88,7 @@ impl Stage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Contents {
     pub purpose: Purpose,
-    /// Of all its rows. `None` if they may differ.
+    /// The greatest among its rows. `None` until an inherited stage is claimed.
     pub generation: Option<i64>,
     /// `None` if its rows were not staged for a merge.
     pub key: Option<MergeKey>,

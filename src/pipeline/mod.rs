@@ -7,7 +7,6 @@ mod budget;
 mod buffer;
 mod checkpoints;
 mod completion;
-mod jobs;
 mod memory_limit;
 mod read_ahead;
 mod reader;
@@ -18,6 +17,7 @@ mod source_names;
 mod state_queues;
 mod summary;
 mod tally;
+mod work;
 mod writers;
 
 use std::sync::{Arc, Mutex, MutexGuard};

@@ -7,7 +7,7 @@ use anyhow::Context;
 use tracing::info;
 
 use super::schedule::{Job, Schedule};
-use super::{Run, jobs};
+use super::{Run, work};
 use crate::store::Store;
 
 const IDLE_LIFE: Duration = Duration::from_secs(10);
@@ -111,7 +111,7 @@ impl Writers {
 
             let (stream, bytes) = (job.stream, job.bytes());
             let result =
-                jobs::run(&self.run, &mut *store, job).with_context(|| self.run.tables[stream].spec.id.clone());
+                work::run(&self.run, &mut *store, job).with_context(|| self.run.tables[stream].spec.id.clone());
             (state, idle_since) = (self.state(), Instant::now());
             state.schedule.end(stream, bytes);
             if let Err(failure) = result {

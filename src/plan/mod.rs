@@ -1,10 +1,10 @@
 //! From a stream and what a schema holds, to the table's name, columns and changes. Nothing here does I/O.
 
+mod attempts;
 mod column_names;
 mod comparison;
 mod design;
 mod evolution;
-mod jobs;
 mod key_index;
 mod leftovers;
 mod placement;

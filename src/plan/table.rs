@@ -3,7 +3,7 @@
 use super::design::{Design, Designer};
 use super::leftovers::{self, Leftover};
 use super::shape::Shape;
-use super::{comparison, evolution, jobs, key_index};
+use super::{attempts, comparison, evolution, key_index};
 use crate::model::change::{Attempts, Basis, Change, Migration};
 use crate::model::column::{Column, Description, TableName};
 use crate::model::definition::{Definition, MergeKey, Mode, Owner};
@@ -92,7 +92,7 @@ pub fn plan_table(rules: Rules, spec: &StreamSpec, found: Found) -> anyhow::Resu
     }
 
     let stored_job = stored.and_then(|stored| stored.job.as_ref());
-    let earlier_attempts = jobs::earlier_attempts(spec, &design.layout, stored_job);
+    let earlier_attempts = attempts::earlier_attempts(spec, &design.layout, stored_job);
     let only_inserts = Mode::of(spec) == Mode::Append && leftovers.is_empty() && earlier_attempts.is_none();
     let published = found.shapes.iter().filter(|shape| shape.description.lacks_replica_identity && !only_inserts);
     let mut changes: Vec<_> = published.map(|shape| Change::SetReplicaIdentity(shape.name.clone())).collect();
@@ -119,7 +119,7 @@ pub fn plan_table(rules: Rules, spec: &StreamSpec, found: Found) -> anyhow::Resu
         dedup: design.key.as_ref().filter(|_| !leftovers.iter().any(holds_inherited_key)).or(last_key).cloned(),
         awaiting_refresh: awaiting_refresh.clone(),
         last_mode,
-        job: jobs::record(spec, stored_job, found.now_millis),
+        job: attempts::record(spec, stored_job, found.now_millis),
     };
     let renamed = definition.columns[designer.remembered.len()..]
         .iter()

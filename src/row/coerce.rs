@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::change::Loss;
+use super::meta::Loss;
 use super::{coerce_number, coerce_time};
 use crate::model::column::{Capacity, SqlType};
 use crate::model::kind::Kind;

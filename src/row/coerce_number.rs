@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use super::change::Loss;
 use super::coerce::{Fitted, Scratch, nulled};
+use super::meta::Loss;
 use crate::model::column::Capacity;
 use crate::model::value::Cell;
 use crate::model::value::decimal::Decimal;

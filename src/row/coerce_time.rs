@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::change::Loss;
 use super::coerce::{Fitted, nulled};
+use super::meta::Loss;
 use crate::model::column::{Capacity, SqlType};
 use crate::model::kind::Kind;
 use crate::model::types::Limits;

@@ -1,11 +1,11 @@
 //! One record, laid out over its table's columns.
 
-use super::change::{Loss, Meta};
 use super::coerce::{Scratch, coerce, fit_json};
 use super::coerce_time::{is_comparable, truncate};
 use super::extras::Extras;
 use super::fields::{self, Undeclared};
 use super::layout::{Bundle, DELETED_AT_FIELD, Slot};
+use super::meta::{Loss, Meta};
 use super::{Rules, StreamLayout, Unstorable};
 use crate::airbyte::message::Record;
 use crate::config::DeletionMode;

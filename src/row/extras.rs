@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::change::{Loss, Meta};
+use super::meta::{Loss, Meta};
 
 /// A name, and its value's JSON text.
 pub type Extra<'a> = (Cow<'a, str>, &'a str);

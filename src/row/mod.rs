@@ -1,6 +1,5 @@
 //! Turns a record into a row of its table, in the database's wire form.
 
-mod change;
 mod coerce;
 mod coerce_number;
 mod coerce_time;
@@ -8,15 +7,16 @@ mod encode;
 mod extras;
 mod fields;
 pub mod layout;
+mod meta;
 mod raw_id;
 
 use tracing::warn;
 
-use self::change::Meta;
 use self::coerce::Scratch;
 use self::encode::Row;
 pub use self::fields::Undeclared;
 use self::layout::Layout;
+use self::meta::Meta;
 use self::raw_id::RawIds;
 use crate::airbyte::message::Record;
 use crate::config::Settings;

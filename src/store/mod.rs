@@ -45,7 +45,7 @@ pub trait Vendor: Sync {
 /// `Err` it may have taken effect or not, and so may a call during which the process dies. Either way it leaves a
 /// state from which the next run recovers by the same operations; each says below what a repeat does.
 pub trait Store: Send {
-    /// Changes nothing that a user or another call could see.
+    /// Changes no table's rows or columns. It may renew a cache of what it reads.
     fn inspect(&mut self, schema: &str, depth: Depth) -> DbResult<Snapshot>;
 
     /// Leaves out the tables that do not exist. Changes nothing.

@@ -54,17 +54,15 @@ impl Ledger {
     }
 
     /// Call when no commit of this run is in doubt.
-    pub fn clear(&self, link: &mut RetryingSession) -> DbResult<()> {
-        let dialect = link.dialect();
+    pub fn clear(&self, db: &mut RetryingSession) -> DbResult<()> {
+        let dialect = db.dialect();
         let token = dialect.quote(&token_column(dialect).name);
         let (ours, expired) =
             (dialect.literal(&format!("%-{}-%", self.run)), dialect.literal(&stamp(SystemTime::now() - TOKEN_LIFE)));
         for schema in std::mem::take(&mut *self.schemas.lock().unwrap()) {
             let (table, filter) =
                 (dialect.table(&Self::table(dialect, &schema)), format!("{token} LIKE {ours} OR {token} < {expired}"));
-            link.retry(|session| {
-                session.transaction(None, |session| session.delete_committed(&table, &token, &filter))
-            })?;
+            db.retry(|session| session.transaction(None, |session| session.delete_committed(&table, &token, &filter)))?;
         }
         Ok(())
     }

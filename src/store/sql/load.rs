@@ -33,23 +33,23 @@ impl SqlVendor {
     }
 }
 
-pub fn load(link: &mut RetryingSession, load: &Load) -> DbResult<Loaded> {
-    let (vendor, table) = (link.vendor, load.stage.map_or(load.table, |stage| &stage.table));
+pub fn load(db: &mut RetryingSession, load: &Load) -> DbResult<Loaded> {
+    let (vendor, table) = (db.vendor, load.stage.map_or(load.table, |stage| &stage.table));
     let (committed, undoable) = match (vendor.database.loader(), load.rows.in_memory()) {
         (Some(loader), _) => (loader.load(table, load.columns, load.rows, load.stage.is_some()).map(|()| 1), None),
         (None, Some(rows)) => {
             let inserted =
-                link.commit_once(&table.schema, None, |session| vendor.insert(session, table, load.columns, rows));
+                db.commit_once(&table.schema, None, |session| vendor.insert(session, table, load.columns, rows));
             (inserted.map(|()| vendor.statements(load.columns, rows).count()), Some(rows))
         }
         (None, None) => return Err(DbError::new(Class::Internal, "rows in a file need a loader")),
     };
     match committed {
-        Ok(_) if load.stage.is_some() && !is_still_ours(link, table)? => Ok(Loaded::Fenced),
+        Ok(_) if load.stage.is_some() && !is_still_ours(db, table)? => Ok(Loaded::Fenced),
         Ok(statements) => Ok(Loaded::Committed { statements }),
         Err(fault) if fault.class == Class::MissingTable && load.stage.is_some() => Ok(Loaded::Fenced),
         Err(cause) if cause.class == Class::Rejected => Ok(match undoable.filter(|_| load.finds_rejected_row) {
-            Some(rows) => bisect(link, table, load.columns, rows, cause),
+            Some(rows) => bisect(db, table, load.columns, rows, cause),
             None => Loaded::Rejected { cause, row: None },
         }),
         Err(fault) => Err(fault),
@@ -57,18 +57,18 @@ pub fn load(link: &mut RetryingSession, load: &Load) -> DbResult<Loaded> {
 }
 
 /// A staging table that still has its name after our commit can only be claimed with those rows in it.
-fn is_still_ours(link: &mut RetryingSession, staging: &TableName) -> DbResult<bool> {
-    Ok(link.dialect().capabilities().rename_waits_for_inserts || link.retry(|session| session.exists(staging))?)
+fn is_still_ours(db: &mut RetryingSession, staging: &TableName) -> DbResult<bool> {
+    Ok(db.dialect().capabilities().rename_waits_for_inserts || db.retry(|session| session.exists(staging))?)
 }
 
 /// Finds the first rejected row, and commits nothing. Each try starts at the first row, as a row may clash with an
 /// earlier one. None is found if only the commit checks the constraint.
-fn bisect(link: &mut RetryingSession, table: &TableName, columns: &[Column], rows: Rows, mut cause: DbError) -> Loaded {
-    let vendor = link.vendor;
+fn bisect(db: &mut RetryingSession, table: &TableName, columns: &[Column], rows: Rows, mut cause: DbError) -> Loaded {
+    let vendor = db.vendor;
     let (mut accepted, mut rejected) = (0, rows.count() + 1);
     while rejected - accepted > 1 {
         let count = accepted.midpoint(rejected);
-        let tried = link.retry(|session| {
+        let tried = db.retry(|session| {
             let inserted =
                 session.begin(None).and_then(|()| vendor.insert(session, table, columns, rows.slice(0..count)));
             let undone = session.rollback();

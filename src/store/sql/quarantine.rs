@@ -32,9 +32,9 @@ fn columns(dialect: &dyn Dialect) -> [Column; 6] {
     })
 }
 
-pub fn create_table(link: &mut RetryingSession, schema: &str) -> DbResult<()> {
-    let dialect = link.dialect();
-    link.transaction(Some(&Lock::set_up(dialect, schema)), |session| {
+pub fn create_table(db: &mut RetryingSession, schema: &str) -> DbResult<()> {
+    let dialect = db.dialect();
+    db.transaction(Some(&Lock::set_up(dialect, schema)), |session| {
         session.create_table(dialect, &dialect.quarantine_table(schema), &columns(dialect))
     })
 }

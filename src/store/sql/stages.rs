@@ -1,7 +1,7 @@
 //! Lists, opens, claims and discards stages.
 //!
-//! Not every database has locks or transactions that cover DDL, so only a rename decides who owns a stage. It waits for
-//! the last owner's open inserts and makes later ones fail. Each step is ordered so that an open record without a
+//! Not every database has locks or transactions that cover DDL, so only a rename decides who owns a stage. It makes the
+//! last owner's later inserts fail; `load` deals with a rename that does not wait for an open one. Each step is ordered so that an open record without a
 //! table means one thing: someone dropped the table.
 
 use std::collections::{HashMap, HashSet};
@@ -97,12 +97,12 @@ pub fn list(session: &mut dyn Session, vendor: &SqlVendor, schema: &str) -> DbRe
     Ok(snapshot)
 }
 
-pub fn open(link: &mut RetryingSession, table: &TableName, new: NewStage) -> DbResult<Stage> {
-    let (dialect, NewStage { id, owner, contents, columns }) = (link.dialect(), new);
+pub fn open(db: &mut RetryingSession, table: &TableName, new: NewStage) -> DbResult<Stage> {
+    let (dialect, NewStage { id, owner, contents, columns }) = (db.dialect(), new);
     let name = stage_names::owned(dialect, table, id, owner);
     let stage = Stage { id, owner, table: name, contents, status: Status::Recorded };
     // Under the lock, a retry cannot race with an attempt that the server is still running.
-    link.transaction(Some(&Lock::stage(dialect, table, id)), |session| {
+    db.transaction(Some(&Lock::stage(dialect, table, id)), |session| {
         record_around(session, dialect, table, &stage, |session| session.create_table(dialect, &stage.table, columns))
     })?;
     Ok(stage)
@@ -134,16 +134,16 @@ pub fn update_record(
     with_records(session, dialect, |records| records.update(&table.schema, stage.id, &record))
 }
 
-pub fn claim(
-    link: &mut RetryingSession,
-    target: &Target,
-    stage: &Stage,
-    owner: Stamp,
-) -> DbResult<Option<(Stage, u64)>> {
-    let (dialect, table) = (link.dialect(), &target.table);
+pub fn claim(db: &mut RetryingSession, target: &Target, stage: &Stage, owner: Stamp) -> DbResult<Option<(Stage, u64)>> {
+    let (dialect, table) = (db.dialect(), &target.table);
     let is_inherited = stage.status == Status::Inherited;
     let status = if is_inherited { Status::Recorded } else { stage.status.clone() };
-    let claimed = Stage { owner, table: stage_names::owned(dialect, table, stage.id, owner), status, ..stage.clone() };
+    let mut contents = stage.contents.clone();
+    if is_inherited {
+        contents.generation = unless_missing(db.retry(|session| newest_generation(session, dialect, target, stage)))?;
+    }
+    let claimed =
+        Stage { owner, contents, table: stage_names::owned(dialect, table, stage.id, owner), status, ..stage.clone() };
     let rename = |session: &mut dyn Session| {
         // Our own attempt may have got through, though its reply was lost.
         match session.exists(&claimed.table)? {
@@ -151,7 +151,7 @@ pub fn claim(
             false => session.execute(&dialect.rename_table(&stage.table, &claimed.table)).map(drop),
         }
     };
-    let renamed = link.transaction(Some(&Lock::table(dialect, table)), |session| {
+    let renamed = db.transaction(Some(&Lock::table(dialect, table)), |session| {
         // Where DDL commits, a record must not be put over that of a run which has won the table.
         if is_inherited && session.exists(&stage.table)? {
             return record_around(session, dialect, table, &claimed, rename);
@@ -160,19 +160,29 @@ pub fn claim(
         update_record(session, dialect, table, &claimed, true)
     });
     let counted = renamed.and_then(|()| {
-        if claimed.contents.purpose == Purpose::Airbyte && link.retry(|session| session.exists(table))? {
+        if claimed.contents.purpose == Purpose::Airbyte && db.retry(|session| session.exists(table))? {
             let (staged, raw_id) = (dialect.table(&claimed.table), dialect.quote(&target.raw_id.name));
             let delete =
                 format!("DELETE FROM {staged} WHERE {raw_id} IN (SELECT t.{raw_id} FROM {} t)", dialect.table(table));
-            link.commit_once(&table.schema, None, |session| session.execute(&delete))?;
+            db.commit_once(&table.schema, None, |session| session.execute(&delete))?;
         }
-        link.retry(|session| session.count_rows(dialect, &claimed.table, ALL_ROWS))
+        db.retry(|session| session.count_rows(dialect, &claimed.table, ALL_ROWS))
     });
     Ok(unless_missing(counted)?.map(|rows| (claimed, rows)))
 }
 
-pub fn pass_deletes(link: &mut RetryingSession, target: &Target, from: &Part, to: &Part) -> DbResult<Option<u64>> {
-    let (dialect, table) = (link.dialect(), &target.table);
+fn newest_generation(
+    session: &mut dyn Session,
+    dialect: &dyn Dialect,
+    target: &Target,
+    stage: &Stage,
+) -> DbResult<i64> {
+    let (column, table) = (dialect.quote(&target.generation.name), dialect.table(&stage.table));
+    Ok(session.integer(&format!("SELECT max({column}) FROM {table}"))?.unwrap_or(0))
+}
+
+pub fn pass_deletes(db: &mut RetryingSession, target: &Target, from: &Part, to: &Part) -> DbResult<Option<u64>> {
+    let (dialect, table) = (db.dialect(), &target.table);
     let (Some(key), Deletes::Flagged(flag)) = (&from.key, &to.deletes) else { return Ok(Some(0)) };
     let (Deletes::Flagged(mark) | Deletes::Dated(mark)) = &from.deletes else { return Ok(Some(0)) };
     let merge = Merge::new(dialect, target, from, ALL_ROWS);
@@ -187,12 +197,11 @@ pub fn pass_deletes(link: &mut RetryingSession, target: &Target, from: &Part, to
     let flag = Column::nullable(flag, dialect.sql_type(Kind::Boolean));
     let insert = dialect.insert_select(&to.stage.table, &[columns, vec![flag]].concat(), &select);
     // Counted, as a database that upserts reports the rows that were there already too.
-    let count =
-        |link: &mut RetryingSession| link.retry(|session| session.count_rows(dialect, &to.stage.table, ALL_ROWS));
+    let count = |db: &mut RetryingSession| db.retry(|session| session.count_rows(dialect, &to.stage.table, ALL_ROWS));
     let mut pass = || {
-        let before = count(link)?;
-        link.commit_once(&table.schema, None, |session| session.execute(&insert))?;
-        Ok(count(link)?.saturating_sub(before))
+        let before = count(db)?;
+        db.commit_once(&table.schema, None, |session| session.execute(&insert))?;
+        Ok(count(db)?.saturating_sub(before))
     };
     unless_missing(pass())
 }
@@ -206,16 +215,16 @@ pub fn retire(session: &mut dyn Session, dialect: &dyn Dialect, table: &TableNam
     session.execute(&statement).map(drop)
 }
 
-pub fn discard(link: &mut RetryingSession, table: &TableName, stage: &Stage) -> DbResult<bool> {
-    let (dialect, lock) = (link.dialect(), Lock::stage(link.dialect(), table, stage.id));
+pub fn discard(db: &mut RetryingSession, table: &TableName, stage: &Stage) -> DbResult<bool> {
+    let (dialect, lock) = (db.dialect(), Lock::stage(db.dialect(), table, stage.id));
     let done = stage_names::done(dialect, table, stage.id);
     if stage.table != done && (stage.status == Status::Inherited || stage.contents.purpose == Purpose::Scrap) {
-        return link.drop_table(&stage.table).map(|()| true);
+        return db.drop_table(&stage.table).map(|()| true);
     }
     if stage.table != done && !matches!(stage.status, Status::Lost { .. }) {
         // Only its owner can rename it, so the record of a stage that has changed hands stays.
         let rename = dialect.rename_table(&stage.table, &done);
-        let renamed = link.transaction(Some(&lock), |session| match session.exists(&done)? {
+        let renamed = db.transaction(Some(&lock), |session| match session.exists(&done)? {
             true => Ok(()),
             false => session.execute(&rename).map(drop),
         });
@@ -223,7 +232,7 @@ pub fn discard(link: &mut RetryingSession, table: &TableName, stage: &Stage) -> 
             return Ok(false);
         }
     }
-    link.transaction(Some(&lock), |session| {
+    db.transaction(Some(&lock), |session| {
         records::remove(session, dialect, &table.schema, stage.id)?;
         session.execute(&dialect.drop_table(&done)).map(|_| true)
     })

@@ -13,10 +13,10 @@ pub fn condition(dialect: &dyn Dialect, filter: RowFilter) -> String {
     below.into_iter().chain(is_null).reduce(|one, other| format!("{one} AND {other}")).unwrap_or(ALL_ROWS.to_owned())
 }
 
-pub fn answer(link: &mut RetryingSession, table: &TableName, question: &Question) -> DbResult<Finding> {
-    let (dialect, name) = (link.dialect(), link.dialect().table(table));
+pub fn answer(db: &mut RetryingSession, table: &TableName, question: &Question) -> DbResult<Finding> {
+    let (dialect, name) = (db.dialect(), db.dialect().table(table));
     let mut any = |table: &TableName, condition: String| {
-        let found = link.retry(|session| session.has_row(dialect, table, &condition))?;
+        let found = db.retry(|session| session.has_row(dialect, table, &condition))?;
         Ok(Finding { value: found.into(), ..Finding::default() })
     };
     let (query, fix) = match *question {
@@ -46,5 +46,5 @@ pub fn answer(link: &mut RetryingSession, table: &TableName, question: &Question
             )
         }
     };
-    Ok(Finding { value: link.retry(|session| session.integer(&query))?.unwrap_or(0), fix })
+    Ok(Finding { value: db.retry(|session| session.integer(&query))?.unwrap_or(0), fix })
 }

@@ -4,27 +4,29 @@
 use super::dialect::DorisDialect;
 use super::merge::{self, Rewrite};
 use crate::model::column::{Column, TableName};
+use crate::model::kind::Kind;
 use crate::model::stage::{Deletes, Part, Stage};
 use crate::model::stream::Replaces;
+use crate::model::types::Types;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::merge::Merge;
 use crate::store::sql::publish::{self, Piece, Publisher, Transfer};
-use crate::store::sql::{RetryingSession, Session, stage_names};
+use crate::store::sql::{Dialect, RetryingSession, Session, stage_names};
 use crate::store::{Obstacle, Publish, RowFilter};
 
 impl Publisher for DorisDialect {
-    fn publish(&self, link: &mut RetryingSession, publish: &Publish) -> DbResult<u64> {
-        let vendor = link.vendor;
+    fn publish(&self, db: &mut RetryingSession, publish: &Publish) -> DbResult<u64> {
+        let vendor = db.vendor;
         for part in publish.parts {
-            link.retry(|session| publish::count_checked(session, vendor, publish, part))?;
+            db.retry(|session| publish::count_checked(session, vendor, publish, part))?;
         }
         match publish.parts {
-            [part] => self.publish_one(link, publish, part),
+            [part] => self.publish_one(db, publish, part),
             _ => {
                 let work_table = stage_names::fresh_work_table(self, &publish.target.table);
                 let published =
-                    self.gather(link, publish, &work_table).and_then(|part| self.publish_one(link, publish, &part));
-                let dropped = link.drop_table(&work_table);
+                    self.gather(db, publish, &work_table).and_then(|part| self.publish_one(db, publish, &part));
+                let dropped = db.drop_table(&work_table);
                 published.and_then(|quarantined| dropped.map(|()| quarantined))
             }
         }
@@ -36,12 +38,12 @@ impl Publisher for DorisDialect {
 }
 
 impl DorisDialect {
-    fn publish_one(&self, link: &mut RetryingSession, publish: &Publish, part: &Part) -> DbResult<u64> {
+    fn publish_one(&self, db: &mut RetryingSession, publish: &Publish, part: &Part) -> DbResult<u64> {
         let (target, replaces) = (publish.target, publish.replaces);
         let (transfers, old_rows) =
-            ([Transfer::new(link.vendor, publish, part)], RowFilter::replaced(replaces, Some(&target.generation)));
+            ([Transfer::new(db.vendor, publish, part)], RowFilter::replaced(replaces, Some(&target.generation)));
         let held_rows =
-            replaces != Replaces::Nothing && !link.retry(|session| publish::all_are_empty(session, &transfers))?;
+            replaces != Replaces::Nothing && !db.retry(|session| publish::all_are_empty(session, &transfers))?;
         // The statement cannot be undone, so all is checked before it.
         let apply = |session: &mut dyn Session, transfer: &Transfer, filter: &str| {
             if replaces != Replaces::Nothing {
@@ -56,11 +58,11 @@ impl DorisDialect {
             }
             self.rewrite(session, &transfer.merge(filter), replaces, &publish::condition(self, old_rows))
         };
-        publish::commit(link, &[Piece::whole(&transfers[0])], &apply, |session, apply_all| apply_all(session))
+        publish::commit(db, &[Piece::whole(&transfers[0])], &apply, |session, apply_all| apply_all(session))
     }
 
     /// Applies the parts to an empty table, which can then be published in one statement.
-    fn gather(&self, link: &mut RetryingSession, publish: &Publish, table: &TableName) -> DbResult<Part> {
+    fn gather(&self, db: &mut RetryingSession, publish: &Publish, table: &TableName) -> DbResult<Part> {
         // The raw id comes first, as the table's key.
         let mut columns = vec![publish.target.raw_id.clone()];
         for column in publish.parts.iter().flat_map(|part| &part.columns) {
@@ -68,22 +70,25 @@ impl DorisDialect {
                 columns.push(Column { required: false, ..column.clone() });
             }
         }
-        link.retry(|session| session.create_table(self, table, &columns))?;
-        for part in publish.parts {
-            let transfer = Transfer::new(link.vendor, publish, part);
-            let merge = Merge { table, ..transfer.merge(&transfer.wanted) };
-            link.retry(|session| self.rewrite(session, &merge, Replaces::Nothing, ""))?;
-        }
         let last = &publish.parts[publish.parts.len() - 1];
         // Rows that were staged under different keys must not be merged by one.
         let key = last.key.clone().filter(|_| publish.parts.iter().all(|part| part.key == last.key));
-        Ok(Part {
-            stage: Stage { table: table.clone(), ..last.stage.clone() },
-            columns,
-            key,
-            deletes: Deletes::Never,
-            rows: None,
-        })
+        let flag = Column::nullable("_airbyte_deleted", self.sql_type(Kind::Boolean));
+        let with_flag = |columns: &[Column]| [columns, std::slice::from_ref(&flag)].concat();
+        db.retry(|session| session.create_table(self, table, &with_flag(&columns)))?;
+        for part in publish.parts {
+            let transfer = Transfer::new(db.vendor, publish, part);
+            let merge = Merge { table, ..transfer.merge(&transfer.wanted) };
+            // Under one key the rows are only copied, so that their deletes reach the table.
+            let (values, staging) = (merge.values("s"), self.table(merge.staging));
+            let rows = format!("SELECT {values}, {} FROM {staging} s WHERE {}", merge.is_delete(), merge.filter);
+            db.retry(|session| match key {
+                Some(_) => session.execute(&self.insert_select(table, &with_flag(&part.columns), &rows)).map(drop),
+                None => self.rewrite(session, &merge, Replaces::Nothing, ""),
+            })?;
+        }
+        let deletes = if key.is_some() { Deletes::Flagged(flag.name) } else { Deletes::Never };
+        Ok(Part { stage: Stage { table: table.clone(), ..last.stage.clone() }, columns, key, deletes, rows: None })
     }
 
     fn rewrite(&self, session: &mut dyn Session, merge: &Merge, replaces: Replaces, replaced: &str) -> DbResult<()> {

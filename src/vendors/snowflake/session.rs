@@ -40,18 +40,19 @@ impl SnowflakeSession {
     pub fn run(&mut self, sql: &str, bound: &[&[u8]]) -> DbResult<ResultSet> {
         match sql.split(' ').next().unwrap_or_default() {
             "SELECT" | "SHOW" | "DESCRIBE" => self.send(&Statement { sql, bound, repeatable: true }),
-            "INSERT" | "UPDATE" | "DELETE" | "MERGE" => {
+            "CREATE" | "ALTER" | "DROP" | "COMMENT" => {
+                // DDL would commit too, but its reply would not say whether that part had worked.
+                self.end_with("COMMIT")?;
+                self.send(&Statement { sql, bound, repeatable: false })
+            }
+            // It is safe to take anything else for a change of rows.
+            _ => {
                 self.has_changes = true;
                 let result = self.send(&Statement { sql, bound, repeatable: false });
                 if !self.in_transaction {
                     self.end_with(if result.is_ok() { "COMMIT" } else { "ROLLBACK" })?;
                 }
                 result
-            }
-            _ => {
-                // DDL would commit too, but its reply would not say whether that part had worked.
-                self.end_with("COMMIT")?;
-                self.send(&Statement { sql, bound, repeatable: false })
             }
         }
     }
@@ -158,7 +159,8 @@ impl Session for SnowflakeSession {
 
     fn keep_copy(&mut self, table: &TableName, rows: Option<&TextRows>) -> DbResult<()> {
         let comment = rows.and_then(catalog::comment_of).unwrap_or_default();
-        if comment == self.comment(table) {
+        // Another session may have made a copy since this one last looked.
+        if rows.is_some() && comment == self.comment(table) {
             return Ok(());
         }
         self.end_with("COMMIT")?;

@@ -37,20 +37,20 @@ pub fn apply(session: &mut dyn Session, vendor: &SqlVendor, change: &Change) -> 
     session.execute(&statement).map(drop)
 }
 
-pub fn run_task(link: &mut RetryingSession, table: &TableName, task: &Task) -> DbResult<()> {
-    let (vendor, dialect, schema) = (link.vendor, link.dialect(), &table.schema);
+pub fn run_task(db: &mut RetryingSession, table: &TableName, task: &Task) -> DbResult<()> {
+    let (vendor, dialect, schema) = (db.vendor, db.dialect(), &table.schema);
     match task {
         Task::RemoveAttempts(attempts) => {
             let delete = delete_attempts(dialect, table, attempts);
-            let removed = link.commit_once(schema, None, |session| session.execute(&delete))?;
+            let removed = db.commit_once(schema, None, |session| session.execute(&delete))?;
             if removed > 0 {
                 info!("Removed {removed} rows that earlier attempts of this job appended to {table}");
             }
             Ok(())
         }
         Task::Amend(amendment) => {
-            link.retry(|session| session.keep_copy(&registry::table(dialect, schema), None))?;
-            link.transaction(Some(&Lock::definitions(dialect, schema)), |session| {
+            db.retry(|session| session.keep_copy(&registry::table(dialect, schema), None))?;
+            db.transaction(Some(&Lock::definitions(dialect, schema)), |session| {
                 let mut entries = registry::read(session, dialect, schema, &[&table.name])?;
                 let Some(entry) = entries.iter_mut().find(|entry| entry.table == table.name) else { return Ok(()) };
                 entry.definition.amend(amendment);
@@ -59,15 +59,14 @@ pub fn run_task(link: &mut RetryingSession, table: &TableName, task: &Task) -> D
         }
         Task::ExerciseRights(column) => {
             for statement in dialect.use_each_right(table, column) {
-                let used = link.retry(|session| session.execute(&statement));
+                let used = db.retry(|session| session.execute(&statement));
                 used.map_err(|fault| fault.within(format_args!("Cannot change {table}")))?;
             }
             // Another user's syncs may have made the bookkeeping.
             for ours in
                 [registry::table(dialect, schema), Ledger::table(dialect, schema), records::table(dialect, schema)]
             {
-                let read =
-                    link.retry(|session| Ok(session.exists(&ours)? && session.has_row(dialect, &ours, ALL_ROWS)?));
+                let read = db.retry(|session| Ok(session.exists(&ours)? && session.has_row(dialect, &ours, ALL_ROWS)?));
                 read.map_err(|fault| fault.within(format_args!("Cannot read {ours}")))?;
             }
             Ok(())

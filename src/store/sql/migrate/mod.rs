@@ -28,8 +28,8 @@ pub fn missing_bookkeeping(vendor: &SqlVendor, snapshot: &Snapshot) -> Vec<Strin
     statements.into_iter().flatten().collect()
 }
 
-fn set_up_schema(link: &mut RetryingSession, schema: &str, set_up: SetUp) -> DbResult<()> {
-    let (vendor, dialect) = (link.vendor, link.dialect());
+fn set_up_schema(db: &mut RetryingSession, schema: &str, set_up: SetUp) -> DbResult<()> {
+    let (vendor, dialect) = (db.vendor, db.dialect());
     let missing = |session: &mut dyn Session| {
         let (tables, mut snapshot) =
             (session.list_tables(schema)?, Snapshot::new(schema, dialect.limits().case_sensitive_names));
@@ -41,23 +41,23 @@ fn set_up_schema(link: &mut RetryingSession, schema: &str, set_up: SetUp) -> DbR
         Ok(statements)
     };
     // Even an empty commit would make a read-only server pass for one that is failing over.
-    if link.retry(missing)?.is_empty() {
+    if db.retry(missing)?.is_empty() {
         return Ok(());
     }
-    let made = link.transaction(Some(&Lock::set_up(dialect, schema)), |session| {
+    let made = db.transaction(Some(&Lock::set_up(dialect, schema)), |session| {
         missing(session)?.iter().try_for_each(|statement| session.execute(statement).map(drop))
     });
     made.map_err(|fault| fault.within(format_args!("Cannot set up the schema {schema:?}")))
 }
 
 pub fn migrate(
-    link: &mut RetryingSession,
+    db: &mut RetryingSession,
     schema: &str,
     set_up: SetUp,
     migrations: &[Migration],
 ) -> Result<Migrated, MigrationError> {
-    let migrator = Migrator { vendor: link.vendor, schema, current: Cell::new(None) };
-    let migrated = migrator.run(link, set_up, migrations);
+    let migrator = Migrator { vendor: db.vendor, schema, current: Cell::new(None) };
+    let migrated = migrator.run(db, set_up, migrations);
     migrated.map_err(|cause| MigrationError { position: migrator.current.get(), cause })
 }
 
@@ -80,11 +80,11 @@ struct Step<'a> {
 }
 
 impl Migrator<'_> {
-    fn run(&self, link: &mut RetryingSession, set_up: SetUp, migrations: &[Migration]) -> DbResult<Migrated> {
+    fn run(&self, db: &mut RetryingSession, set_up: SetUp, migrations: &[Migration]) -> DbResult<Migrated> {
         if set_up != SetUp::Nothing {
-            set_up_schema(link, self.schema, set_up)?;
+            set_up_schema(db, self.schema, set_up)?;
         }
-        let (dialect, capabilities) = (link.dialect(), link.dialect().capabilities());
+        let (dialect, capabilities) = (db.dialect(), db.dialect().capabilities());
         // Readers of a table that is altered would wait for all else in its transaction. A metered database's do not.
         let goes_alone = |migration: &Migration| migration.alters_existing_table() && !capabilities.is_metered;
         // A new stream's name is taken first, unless one lock covers both that and the changes.
@@ -100,7 +100,7 @@ impl Migrator<'_> {
             let Migration { table, basis, changes, definition, .. } = migration;
             let Some(Basis { definition: stored, tables }) = basis else {
                 for change in changes {
-                    link.transaction(Some(&Lock::set_up(dialect, self.schema)), |session| {
+                    db.transaction(Some(&Lock::set_up(dialect, self.schema)), |session| {
                         changes::apply(session, self.vendor, change)
                     })?;
                 }
@@ -127,25 +127,25 @@ impl Migrator<'_> {
         let mut has_saved = false;
         for (steps, is_alone) in groups {
             if !std::mem::replace(&mut has_saved, true) {
-                link.retry(|session| session.keep_copy(&registry::table(dialect, self.schema), None))?;
+                db.retry(|session| session.keep_copy(&registry::table(dialect, self.schema), None))?;
             }
-            if self.commit(link, steps, is_alone)? == Migrated::Conflict {
+            if self.commit(db, steps, is_alone)? == Migrated::Conflict {
                 return Ok(Migrated::Conflict);
             }
         }
         if has_saved && capabilities.is_metered {
-            link.retry(|session| registry::refresh_copy(session, dialect, self.schema))?;
+            db.retry(|session| registry::refresh_copy(session, dialect, self.schema))?;
         }
         for (position, Migration { table, task, .. }) in migrations.iter().enumerate() {
             self.current.set(Some(position));
-            task.iter().try_for_each(|task| changes::run_task(link, table, task))?;
+            task.iter().try_for_each(|task| changes::run_task(db, table, task))?;
         }
         Ok(Migrated::All)
     }
 
-    fn commit(&self, link: &mut RetryingSession, steps: &[Step], is_alone: bool) -> DbResult<Migrated> {
-        let lock = Lock::definitions(link.dialect(), self.schema);
-        let committed = link.retry(|session| {
+    fn commit(&self, db: &mut RetryingSession, steps: &[Step], is_alone: bool) -> DbResult<Migrated> {
+        let lock = Lock::definitions(db.dialect(), self.schema);
+        let committed = db.retry(|session| {
             let applied = session.transaction(Some(&lock), |session| self.apply(session, steps, is_alone));
             applied.map_err(|fault| if is_alone { name_lock_holders(session, steps[0].table, fault) } else { fault })
         });
@@ -177,6 +177,15 @@ impl Migrator<'_> {
             return Err(DbError::new(Class::Config, format!("{table} exists and is not a table; rename or drop it")));
         }
         self.current.set(None);
+        let dialect = self.vendor.dialect();
+        let saves_after_ddl =
+            steps.iter().any(|step| !step.changes.is_empty()) && steps.iter().any(|step| step.definition.is_some());
+        if saves_after_ddl && !dialect.capabilities().lock_outlasts_ddl {
+            session.begin(Some(&Lock::definitions(dialect, self.schema)))?;
+            if !self.definitions_hold(session, steps)? {
+                return Ok(Migrated::Conflict);
+            }
+        }
         let saved = steps.iter().filter_map(|step| Some((step.table.name.as_str(), step.definition?)));
         registry::save(session, self.vendor, self.schema, &saved.collect::<Vec<_>>()).map(|()| Migrated::All)
     }

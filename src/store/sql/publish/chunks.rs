@@ -28,8 +28,8 @@ fn place(dialect: &dyn Dialect) -> Column {
 
 impl Chunks {
     /// Made outside the transaction that uses it, as DDL commits on some databases.
-    fn make(link: &mut RetryingSession, transfer: &Transfer, table: &TableName) -> DbResult<Self> {
-        let (dialect, merge) = (link.dialect(), transfer.merge(&transfer.wanted));
+    fn make(db: &mut RetryingSession, transfer: &Transfer, table: &TableName) -> DbResult<Self> {
+        let (dialect, merge) = (db.dialect(), transfer.merge(&transfer.wanted));
         let columns = [place(dialect), merge.raw_id.clone()];
         let order = if merge.key.is_empty() { merge.identity("s", merge.raw_id) } else { merge.key_of("s") };
         let ranked = format!(
@@ -38,7 +38,7 @@ impl Chunks {
             dialect.table(merge.staging),
             merge.filter
         );
-        let rows = link.transaction(Some(&Lock::table(dialect, merge.table)), |session| {
+        let rows = db.transaction(Some(&Lock::table(dialect, merge.table)), |session| {
             session.execute(&dialect.drop_table(table))?;
             session.execute(&dialect.create_table(table, &columns, None))?;
             let rows = session.execute(&dialect.insert_select(table, &columns, &ranked))?;
@@ -77,18 +77,18 @@ fn add_lookup_index(
 
 /// `work` gets the chunks of each transfer.
 pub fn with_chunks<T>(
-    link: &mut RetryingSession,
+    db: &mut RetryingSession,
     transfers: &[&Transfer],
     work: impl FnOnce(&mut RetryingSession, &[Chunks]) -> DbResult<T>,
 ) -> DbResult<T> {
-    let dialect = link.dialect();
+    let dialect = db.dialect();
     let tables: Vec<_> =
         transfers.iter().map(|transfer| stage_names::fresh_work_table(dialect, &transfer.target.table)).collect();
-    let made = transfers.iter().zip(&tables).map(|(transfer, table)| Chunks::make(link, transfer, table));
-    let result = made.collect::<DbResult<Vec<_>>>().and_then(|chunks| work(link, &chunks));
+    let made = transfers.iter().zip(&tables).map(|(transfer, table)| Chunks::make(db, transfer, table));
+    let result = made.collect::<DbResult<Vec<_>>>().and_then(|chunks| work(db, &chunks));
     if result.as_ref().is_err_and(|fault| fault.class == Class::Exhausted) {
         return result;
     }
-    let dropped = tables.iter().try_for_each(|table| link.drop_table(table));
+    let dropped = tables.iter().try_for_each(|table| db.drop_table(table));
     result.and_then(|value| dropped.map(|()| value))
 }

@@ -20,47 +20,47 @@ use crate::store::{Publish, Published};
 pub trait Publisher: Sync {
     /// Does all of `Store::publish` to a table that exists, but for discarding the stages. Returns how many rows were
     /// quarantined. A stage that is gone gives `MissingTable`, and one that is miscounted `Miscounted`.
-    fn publish(&self, link: &mut RetryingSession, publish: &Publish) -> DbResult<u64>;
+    fn publish(&self, db: &mut RetryingSession, publish: &Publish) -> DbResult<u64>;
 
     /// Keeps a stage's rows from being published after a fault, as part of the open transaction.
     fn retire(&self, session: &mut dyn Session, publish: &Publish, stage: &Stage) -> DbResult<()>;
 }
 
-pub fn publish(link: &mut RetryingSession, publish: &Publish) -> DbResult<Published> {
+pub fn publish(db: &mut RetryingSession, publish: &Publish) -> DbResult<Published> {
     let table = &publish.target.table;
-    let (quarantined, spent) = match apply(link, publish) {
+    let (quarantined, spent) = match apply(db, publish) {
         Ok(applied) => applied,
         Err(fault) if fault.class == Class::Miscounted => return Ok(Published::Miscounted),
         Err(fault) if fault.class == Class::MissingTable => return Ok(Published::Fenced),
         Err(fault) => return Err(fault),
     };
     for stage in spent.iter().map(|part| &part.stage).chain(publish.superseded) {
-        stages::discard(link, table, stage)?;
+        stages::discard(db, table, stage)?;
     }
     Ok(Published::Done { quarantined })
 }
 
 /// Returns how many rows were quarantined, and the parts whose stages are left to discard.
-fn apply<'a>(link: &mut RetryingSession, publish: &Publish<'a>) -> DbResult<(u64, &'a [Part])> {
-    let (vendor, dialect, table) = (link.vendor, link.dialect(), &publish.target.table);
+fn apply<'a>(db: &mut RetryingSession, publish: &Publish<'a>) -> DbResult<(u64, &'a [Part])> {
+    let (vendor, dialect, table) = (db.vendor, db.dialect(), &publish.target.table);
     if let Some(columns) = publish.new_table {
         // Only a run's own stage is counted, and it has the columns of a new table.
         let is_whole_table = |part: &Part| part.key.is_none() && part.rows.is_some();
         match publish.parts {
-            [part] if is_whole_table(part) && rename(link, publish, part)? => return Ok((0, &[])),
-            _ => link.transaction(Some(&Lock::table(dialect, table)), |session| {
+            [part] if is_whole_table(part) && rename(db, publish, part)? => return Ok((0, &[])),
+            _ => db.transaction(Some(&Lock::table(dialect, table)), |session| {
                 session.create_table(dialect, table, columns)
             })?,
         }
     }
-    Ok((vendor.database.publisher().publish(link, publish)?, publish.parts))
+    Ok((vendor.database.publisher().publish(db, publish)?, publish.parts))
 }
 
 /// Returns false if another process has made the table meanwhile.
-fn rename(link: &mut RetryingSession, publish: &Publish, Part { stage, rows, .. }: &Part) -> DbResult<bool> {
-    let (vendor, dialect, table) = (link.vendor, link.dialect(), &publish.target.table);
+fn rename(db: &mut RetryingSession, publish: &Publish, Part { stage, rows, .. }: &Part) -> DbResult<bool> {
+    let (vendor, dialect, table) = (db.vendor, db.dialect(), &publish.target.table);
     let mut was_sent = false;
-    link.transaction(Some(&Lock::table(dialect, table)), |session| {
+    db.transaction(Some(&Lock::table(dialect, table)), |session| {
         if session.exists(table)? {
             let is_ours = was_sent && !session.exists(&stage.table)?;
             if !is_ours || Some(session.count_rows(dialect, table, ALL_ROWS)?) < *rows {

@@ -25,11 +25,11 @@ pub trait MergeDialect: Dialect {
 }
 
 impl<D: MergeDialect> Publisher for D {
-    fn publish(&self, link: &mut RetryingSession, publish: &Publish) -> DbResult<u64> {
-        let transfers: Vec<_> = publish.parts.iter().map(|part| Transfer::new(link.vendor, publish, part)).collect();
+    fn publish(&self, db: &mut RetryingSession, publish: &Publish) -> DbResult<u64> {
+        let transfers: Vec<_> = publish.parts.iter().map(|part| Transfer::new(db.vendor, publish, part)).collect();
         match publish.replaces {
-            Replaces::Nothing => transfers.iter().map(|transfer| add(link, self, publish, transfer)).sum(),
-            _ => replace(link, self, publish, &transfers),
+            Replaces::Nothing => transfers.iter().map(|transfer| add(db, self, publish, transfer)).sum(),
+            _ => replace(db, self, publish, &transfers),
         }
     }
 
@@ -59,18 +59,19 @@ fn apply(session: &mut dyn Session, dialect: &dyn MergeDialect, transfer: &Trans
 }
 
 /// Merging a row again changes nothing, so a merge may stop anywhere. An insert must empty its source as it commits.
-fn add(
-    link: &mut RetryingSession,
-    dialect: &dyn MergeDialect,
-    publish: &Publish,
-    transfer: &Transfer,
-) -> DbResult<u64> {
-    let (vendor, part) = (link.vendor, transfer.part);
-    let rows = link.retry(|session| count_checked(session, vendor, publish, part))?;
-    let commit = |link: &mut RetryingSession, piece: Piece| {
+fn add(db: &mut RetryingSession, dialect: &dyn MergeDialect, publish: &Publish, transfer: &Transfer) -> DbResult<u64> {
+    let (vendor, part) = (db.vendor, transfer.part);
+    let rows = db.retry(|session| count_checked(session, vendor, publish, part))?;
+    let commit = |db: &mut RetryingSession, piece: Piece| {
         let apply =
             |session: &mut dyn Session, transfer: &Transfer, filter: &str| apply(session, dialect, transfer, filter);
-        transfer::commit(link, &[piece], &apply, |session, apply_all| {
+        transfer::commit(db, &[piece], &apply, |session, apply_all| {
+            if part.key.is_none() && !dialect.capabilities().rename_waits_for_inserts {
+                // An INSERT takes no lock there, so a run that claims the stage meanwhile would insert its rows too.
+                let (table, raw_id) =
+                    (dialect.table(&publish.target.table), dialect.quote(&publish.target.raw_id.name));
+                session.execute(&format!("DELETE FROM {table} WHERE {raw_id} <> {raw_id}"))?;
+            }
             let quarantined = apply_all(session)?;
             if part.key.is_none() {
                 stages::retire(session, dialect, &publish.target.table, &part.stage)?;
@@ -80,25 +81,25 @@ fn add(
     };
     let commit_rows = vendor.settings.merge_commit_rows.unwrap_or(u64::MAX);
     if part.key.is_none() || rows <= commit_rows.min(dialect.capabilities().merge_rows) {
-        return commit(link, Piece::whole(transfer));
+        return commit(db, Piece::whole(transfer));
     }
-    chunks::with_chunks(link, &[transfer], |link, chunks| {
+    chunks::with_chunks(db, &[transfer], |db, chunks| {
         let pieces = split(&chunks[0].places, commit_rows).map(|places| Piece::of(transfer, &chunks[0], places));
-        pieces.map(|piece| commit(link, piece)).sum()
+        pieces.map(|piece| commit(db, piece)).sum()
     })
 }
 
 fn replace(
-    link: &mut RetryingSession,
+    db: &mut RetryingSession,
     dialect: &dyn MergeDialect,
     publish: &Publish,
     transfers: &[Transfer],
 ) -> DbResult<u64> {
-    let (vendor, table) = (link.vendor, &publish.target.table);
+    let (vendor, table) = (db.vendor, &publish.target.table);
     let pieces: Vec<_> = transfers.iter().map(Piece::whole).collect();
     let apply =
         |session: &mut dyn Session, transfer: &Transfer, filter: &str| apply(session, dialect, transfer, filter);
-    transfer::commit(link, &pieces, &apply, |session, apply_all| {
+    transfer::commit(db, &pieces, &apply, |session, apply_all| {
         begin_replacement(session, vendor, publish)?;
         delete_old_rows(session, dialect, publish)?;
         let quarantined = apply_all(session)?;

@@ -24,11 +24,11 @@ pub struct Transfer<'a> {
 impl<'a> Transfer<'a> {
     pub fn new(vendor: &'a SqlVendor, publish: &Publish<'a>, part: &'a Part) -> Self {
         let target = publish.target;
-        let wanted = match (publish.replaces, part.stage.contents.generation) {
-            (Replaces::GenerationsBelow(minimum), None) => {
+        let wanted = match publish.replaces {
+            Replaces::GenerationsBelow(minimum) => {
                 format!("{} >= {minimum}", vendor.dialect().quote(&target.generation.name))
             }
-            _ => ALL_ROWS.to_owned(),
+            Replaces::Nothing | Replaces::Everything => ALL_ROWS.to_owned(),
         };
         Self { vendor, target, part, wanted }
     }
@@ -87,7 +87,7 @@ pub type ApplyAll<'a> = &'a dyn Fn(&mut dyn Session) -> DbResult<u64>;
 /// Runs `work` in one transaction under the table's lock. If a row is rejected and may be quarantined, runs it again
 /// with an `ApplyAll` that does so.
 pub fn commit(
-    link: &mut RetryingSession,
+    db: &mut RetryingSession,
     pieces: &[Piece],
     apply: Apply,
     mut work: impl FnMut(&mut dyn Session, ApplyAll) -> DbResult<u64>,
@@ -96,8 +96,8 @@ pub fn commit(
         || pieces.iter().flat_map(|piece| piece.filters().into_iter().map(|filter| (piece.transfer, filter)));
     let apply_each =
         |session: &mut dyn Session| statements().try_for_each(|(transfer, filter)| apply(session, transfer, &filter));
-    match commit_once(link, pieces, |session| work(session, &|session| apply_each(session).map(|()| 0))) {
-        Err(fault) if fault.class == Class::Rejected && link.vendor.settings.quarantines() => {}
+    match commit_once(db, pieces, |session| work(session, &|session| apply_each(session).map(|()| 0))) {
+        Err(fault) if fault.class == Class::Rejected && db.vendor.settings.quarantines() => {}
         result => {
             let hint = "Change the table or those rows, or set on_rejected_row to quarantine";
             return result.map_err(|fault| kept_if_rejected(pieces, fault, hint));
@@ -105,35 +105,35 @@ pub fn commit(
     }
 
     let table = &pieces[0].transfer.target.table;
-    quarantine::create_table(link, &table.schema)?;
-    if !link.dialect().capabilities().has_savepoints {
+    quarantine::create_table(db, &table.schema)?;
+    if !db.dialect().capabilities().has_savepoints {
         let screen_and_apply = |session: &mut dyn Session| {
             let nulls = statements().map(|(transfer, filter)| transfer.quarantine_nulls(session, &filter));
             let quarantined = nulls.sum::<DbResult<u64>>()?;
             apply_each(session).map(|()| quarantined)
         };
-        let screened = commit_once(link, pieces, |session| work(session, &screen_and_apply));
+        let screened = commit_once(db, pieces, |session| work(session, &screen_and_apply));
         return screened.map_err(|fault| kept_if_rejected(pieces, fault, "Change the table or those rows"));
     }
 
-    let mut bisect = |link: &mut RetryingSession, pieces: &[Piece]| {
+    let mut bisect = |db: &mut RetryingSession, pieces: &[Piece]| {
         let apply_all = |session: &mut dyn Session| {
             session.check_constraints_at_once(table)?;
             let ranges = pieces.iter().flat_map(|piece| piece.ranges().map(|range| (piece.transfer, range)));
             ranges.map(|(transfer, (chunks, places))| transfer.bisect(session, apply, chunks, places)).sum()
         };
-        commit_once(link, pieces, |session| work(session, &apply_all))
+        commit_once(db, pieces, |session| work(session, &apply_all))
     };
     let bisected = if pieces.iter().all(|piece| piece.places.is_some()) {
-        bisect(link, pieces)
+        bisect(db, pieces)
     } else {
         let transfers: Vec<_> = pieces.iter().map(|piece| piece.transfer).collect();
-        chunks::with_chunks(link, &transfers, |link, chunks| {
+        chunks::with_chunks(db, &transfers, |db, chunks| {
             let pieces = transfers
                 .iter()
                 .zip(chunks)
                 .map(|(transfer, chunks)| Piece::of(transfer, chunks, chunks.places.clone()));
-            bisect(link, &pieces.collect::<Vec<_>>())
+            bisect(db, &pieces.collect::<Vec<_>>())
         })
     };
     let hint =
@@ -155,24 +155,24 @@ fn kept_if_rejected(pieces: &[Piece], fault: DbError, hint: &str) -> DbError {
 
 /// Callers take a missing table to mean that they are fenced. So it must be one of our own that is missing.
 fn commit_once(
-    link: &mut RetryingSession,
+    db: &mut RetryingSession,
     pieces: &[Piece],
     work: impl FnMut(&mut dyn Session) -> DbResult<u64>,
 ) -> DbResult<u64> {
     let table = &pieces[0].transfer.target.table;
-    let fault = match link.commit_once(&table.schema, Some(&Lock::table(link.dialect(), table)), work) {
+    let fault = match db.commit_once(&table.schema, Some(&Lock::table(db.dialect(), table)), work) {
         Err(fault) if fault.class == Class::MissingTable => fault,
         result => return result,
     };
     for piece in pieces {
         let chunks = piece.places.as_ref().map(|(chunks, _)| &chunks.table);
         for ours in [&piece.transfer.part.stage.table].into_iter().chain(chunks) {
-            if !link.retry(|session| session.exists(ours))? {
+            if !db.retry(|session| session.exists(ours))? {
                 return Err(fault);
             }
         }
     }
-    Err(match link.retry(|session| session.exists(table))? {
+    Err(match db.retry(|session| session.exists(table))? {
         false => DbError::new(Class::Exhausted, format!("{table} was dropped during the sync; its rows stay staged")),
         true => {
             let (hint, staging) = ("Fix or drop the trigger or constraint that uses it", staging_names(pieces));
