@@ -54,6 +54,7 @@ pub struct Settings {
     pub trust_end_of_input: bool,
     pub replace_foreign_rows: bool,
     pub allow_non_durable: bool,
+    merge_interval_seconds: f64,
     pub merge_commit_rows: Option<u64>,
     pub naming: Naming,
     pub cdc_deletion_mode: DeletionMode,
@@ -78,6 +79,10 @@ impl Settings {
 
     pub fn flush_interval(&self) -> Duration {
         Duration::from_secs_f64(self.flush_interval_seconds)
+    }
+
+    pub fn merge_interval(&self) -> Duration {
+        Duration::from_secs_f64(self.merge_interval_seconds)
     }
 
     pub fn metrics_file(&self) -> Option<&Path> {

@@ -44,7 +44,7 @@ fn write_and_read(
     rows: &dyn RowSource,
 ) -> anyhow::Result<()> {
     let load = Load { table, stage: None, columns: &layout.columns, rows, finds_rejected_row: false };
-    if let Ok(Loaded::Rejected { cause, .. }) | Err(cause) = store.load(&load) {
+    if let Ok(Loaded::Rejected { cause, .. }) | Err(cause) = store.load(&[load]) {
         return Err(cause).context(format!("Cannot write to {table}"));
     }
     let (written, read) =

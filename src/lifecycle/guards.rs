@@ -9,7 +9,7 @@ use crate::plan::{Existing, Placement, TablePlan};
 use crate::row::Rules;
 use crate::row::layout::OwnColumn;
 use crate::store::error::{Class, DbResult};
-use crate::store::{Obstacle, Question, RowFilter, Store, harmed_child};
+use crate::store::{Obstacle, Question, RowFilter, Store};
 
 /// Airbyte's older connectors acknowledge a row once it is in the raw table, and type it later. A stream that
 /// `is_known` has passed this guard before.
@@ -66,7 +66,7 @@ pub fn check(store: &mut dyn Store, rules: Rules, spec: &StreamSpec, plan: &Tabl
     }
     no_newer_generation(store, spec, table, existing)?;
     if spec.replaces != Replaces::Nothing {
-        no_harm_from_replacing(store, rules, spec.replaces, table, existing)?;
+        no_foreign_rows(store, rules, spec.replaces, table, existing)?;
     }
     Ok(())
 }
@@ -106,7 +106,7 @@ fn no_newer_generation(
     Ok(())
 }
 
-fn no_harm_from_replacing(
+fn no_foreign_rows(
     store: &mut dyn Store,
     rules: Rules,
     replaces: Replaces,
@@ -122,8 +122,5 @@ fn no_harm_from_replacing(
     {
         return Err(Obstacle::ForeignRows.error(table));
     }
-    match harmed_child(table, replaces, &existing.description.cascades_to) {
-        Some(child) if has_row(replaced)? => Err(Obstacle::Cascade { child }.error(table)),
-        _ => Ok(()),
-    }
+    Ok(())
 }

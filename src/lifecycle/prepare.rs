@@ -8,9 +8,9 @@ use tracing::warn;
 use super::{Table, migrate, staging, takeover};
 use crate::error::transient_error;
 use crate::model::change::Task;
-use crate::model::stage::{Stage, Stamp};
+use crate::model::stage::{Purpose, Stage, Stamp};
 use crate::model::stream::{Replaces, StreamSpec};
-use crate::plan::{Leftover, TablePlan};
+use crate::plan::{self, Group, Leftover, TablePlan};
 use crate::row::Rules;
 use crate::store::error::DbResult;
 use crate::store::{Depth, Question, Store};
@@ -32,9 +32,10 @@ pub fn prepare(store: &mut dyn Store, rules: Rules, mut specs: Vec<StreamSpec>) 
                 .collect();
         }
         let mut starts = Vec::with_capacity(plans.len());
-        for ((spec, plan), &run) in specs.into_iter().zip(plans).zip(&runs) {
+        let groups = plan::groups(rules.types, &plans);
+        for (((spec, plan), group), &run) in specs.into_iter().zip(plans).zip(groups).zip(&runs) {
             let id = spec.id.clone();
-            starts.push(Start::new(store, rules, spec, plan, run).context(id)?);
+            starts.push(Start::new(store, rules, spec, plan, group, run).context(id)?);
         }
         look_for_rivals(store, &mut starts)?;
 
@@ -62,12 +63,23 @@ struct Start {
 }
 
 impl Start {
-    fn new(store: &mut dyn Store, rules: Rules, spec: StreamSpec, mut plan: TablePlan, run: Stamp) -> DbResult<Self> {
+    fn new(
+        store: &mut dyn Store,
+        rules: Rules,
+        spec: StreamSpec,
+        mut plan: TablePlan,
+        group: Group,
+        run: Stamp,
+    ) -> DbResult<Self> {
         let (leftovers, earlier_attempts) = (std::mem::take(&mut plan.leftovers), plan.earlier_attempts.take());
         let (has_seen_all, may_hold_duplicates) = (!plan.has_missed_a_stage, plan.may_hold_duplicates);
-        let table = Table::new(spec, plan, run);
+        let table = Table::new(rules.types, spec, plan, group, run);
         if let Some(attempts) = earlier_attempts {
-            migrate::run_task(store, &table.name, Task::RemoveAttempts(attempts.into()))?;
+            let staged = stages(&leftovers)
+                .filter(|stage| stage.holds_acknowledged_rows() && stage.contents.purpose == Purpose::Dedup);
+            for name in staged.map(|stage| &stage.table).chain([&table.name]) {
+                migrate::run_task(store, name, Task::RemoveAttempts(attempts.clone().into()))?;
+            }
         }
         if may_hold_duplicates {
             warn_of_duplicates(store, &table)?;
@@ -120,7 +132,7 @@ fn look_for_rivals(store: &mut dyn Store, starts: &mut [Start]) -> anyhow::Resul
 /// A dedup never collapses the rows that it finds, so the user must hear of those that share a key.
 fn warn_of_duplicates(store: &mut dyn Store, table: &Table) -> DbResult<()> {
     let Some(key) = table.key_columns() else { return Ok(()) };
-    let older = store.survey(&table.name, &Question::Duplicates { target: &table.target(), key: &key })?;
+    let older = store.survey(&table.name, &Question::Duplicates { target: table.target(), key: &key })?;
     if older.value > 0 {
         warn!(
             "{} holds {} older duplicates of its keys, from before it was deduplicated by them. They stay. \

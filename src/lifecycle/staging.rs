@@ -18,8 +18,9 @@ pub struct Staging {
     pub own: Option<Stage>,
     /// In `own`.
     pub rows: u64,
-    /// Stages with rows of this dedup that other runs have claimed.
-    pub taken: Vec<Stamp>,
+    /// What this run merges before `own`, the oldest first: stages of its own that other runs have claimed, and
+    /// leftovers that wait for a related table.
+    pub taken: Vec<Part>,
     /// Other runs' stages, which this replacement publishes or supersedes. The oldest first.
     pub earlier: Vec<Part>,
 }
@@ -30,8 +31,8 @@ impl Staging {
     }
 
     pub fn newest_id(&self) -> Stamp {
-        let earlier = self.earlier.iter().map(|part| &part.stage);
-        earlier.chain(&self.own).map(|stage| stage.id).chain(self.taken.iter().copied()).max().unwrap_or_default()
+        let others = self.earlier.iter().chain(&self.taken).map(|part| &part.stage);
+        others.chain(&self.own).map(|stage| stage.id).max().unwrap_or_default()
     }
 }
 
@@ -49,7 +50,7 @@ pub fn seal(store: &mut dyn Store, table: &Table, id: Stamp) -> anyhow::Result<O
             Some(stage) if !stage.is_lost() && !stage.is_sealed() => stage,
             found => return Ok(found),
         };
-        if let Some((sealed, _)) = store.claim(&table.target(), &stage, id)? {
+        if let Some((sealed, _)) = store.claim(table.target(), &stage, id)? {
             return Ok(Some(sealed));
         }
     }
@@ -63,7 +64,7 @@ pub fn reclaim(store: &mut dyn Store, table: &Table, stage: &Stage) -> anyhow::R
         if stage.is_lost() {
             return Ok(Some(stage));
         }
-        if let Some((claimed, _)) = store.claim(&table.target(), &stage, table.run)? {
+        if let Some((claimed, _)) = store.claim(table.target(), &stage, table.run)? {
             return Ok(Some(claimed));
         }
         match locate(store, &table.name, stage.id)? {
@@ -81,7 +82,7 @@ pub fn pass_deletes(store: &mut dyn Store, table: &Table, parts: &mut [Part]) ->
         if from.key.is_none() || from.key != to.key {
             continue;
         }
-        let Some(added) = store.pass_deletes(&table.target(), from, to)? else { return Ok(false) };
+        let Some(added) = store.pass_deletes(table.target(), from, to)? else { return Ok(false) };
         parts[next].rows = parts[next].rows.map(|rows| rows + added);
     }
     Ok(true)

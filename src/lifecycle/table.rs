@@ -5,14 +5,14 @@ use std::sync::{Mutex, MutexGuard};
 use super::migrate;
 use super::staging::Staging;
 use crate::model::change::Task;
-use crate::model::column::{Column, TableName};
+use crate::model::column::{Column, Index, TableName};
 use crate::model::definition::{Amendment, MergeKey, Mode};
 use crate::model::stage::{Contents, Deletes, KeyColumns, Part, Stage, Stamp};
 use crate::model::stream::{Replaces, StreamSpec};
 use crate::model::types::Types;
-use crate::plan::TablePlan;
+use crate::plan::{Group, TablePlan};
 use crate::row::StreamLayout;
-use crate::row::layout::Layout;
+use crate::row::layout::{DELETED_AT_FIELD, Layout};
 use crate::store::error::DbResult;
 use crate::store::{NewStage, Store, Target};
 
@@ -22,31 +22,60 @@ pub struct Table {
     pub layout: Layout,
     /// Under a unique index, which of two rows is rejected depends on their order.
     pub loads_in_order: bool,
+    pub group: Group,
     /// This run, as the owner of stages.
     pub(super) run: Stamp,
     pub(super) key: Option<MergeKey>,
     /// For a table that is made by publishing: the columns that only leftovers fill.
     pub(super) unmade: Option<Vec<Column>>,
     pub(super) awaiting_refresh: Vec<String>,
-    row_key: Vec<String>,
+    target: Target,
     last_mode: Mutex<Option<Mode>>,
     staging: Mutex<Staging>,
 }
 
 impl Table {
-    pub(super) fn new(spec: StreamSpec, plan: TablePlan, run: Stamp) -> Self {
+    pub(super) fn new(types: &dyn Types, spec: StreamSpec, mut plan: TablePlan, group: Group, run: Stamp) -> Self {
+        if group.is_related {
+            plan.layout.add_marks_if_needed(types);
+        }
         let description = plan.existing.map(|existing| existing.description).unwrap_or_default();
+        let unique = || description.indexes.iter().filter(|index| index.unique);
+        let follows_from_key =
+            |index: &Index| plan.key.iter().flat_map(|key| &key.key).all(|column| index.columns.contains(column));
+        let [raw_id, extracted_at, meta, generation] = plan.layout.metadata().map(Clone::clone);
+        // Only a dedup's merge flags a field.
+        let slots = plan.layout.slots.iter().zip(&plan.layout.columns).filter(|_| spec.dedup.is_some());
+        let fields = slots.filter_map(|(slot, column)| Some((&column.name, spec.fields.get_index(slot.field)?.0)));
+        let target = Target {
+            table: plan.name.clone(),
+            raw_id,
+            extracted_at,
+            meta,
+            generation,
+            row_key: description.row_key.clone(),
+            filled: description.filled.clone(),
+            fields: fields
+                .filter(|(column, field)| column != field)
+                .map(|(column, field)| (column.clone(), field.clone()))
+                .collect(),
+            is_cdc: spec.fields.contains_key(DELETED_AT_FIELD),
+            is_related: group.is_related,
+            has_unique_values: !unique().all(follows_from_key),
+            sync_id: spec.sync_id,
+        };
         Self {
-            loads_in_order: Mode::of(&spec) == Mode::Append && description.indexes.iter().any(|index| index.unique),
+            loads_in_order: group.is_related || (Mode::of(&spec) == Mode::Append && unique().next().is_some()),
             staging: Mutex::new(Staging::new(spec.replaces)),
             spec,
             name: plan.name,
             layout: plan.layout,
+            group,
             run,
             key: plan.key,
             unmade: plan.is_made_by_publishing.then_some(plan.carried),
             awaiting_refresh: plan.awaiting_refresh,
-            row_key: description.row_key,
+            target,
             last_mode: Mutex::new(plan.last_mode),
         }
     }
@@ -55,10 +84,18 @@ impl Table {
         StreamLayout { spec: &self.spec, name: &self.name, layout: &self.layout }
     }
 
-    pub fn target(&self) -> Target {
-        let [raw_id, extracted_at, meta, generation] = self.layout.metadata().map(Clone::clone);
-        let (table, row_key, sync_id) = (self.name.clone(), self.row_key.clone(), self.spec.sync_id);
-        Target { table, raw_id, extracted_at, meta, generation, row_key, sync_id }
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Whether rows that replace nothing wait in a stage for a merge.
+    pub fn is_merged(&self) -> bool {
+        self.group.is_related || self.layout.has_marks
+    }
+
+    pub fn has_staged_rows(&self) -> bool {
+        let staging = self.staging();
+        staging.rows > 0 || !staging.taken.is_empty()
     }
 
     pub(super) fn staging(&self) -> MutexGuard<'_, Staging> {
@@ -85,7 +122,8 @@ impl Table {
     /// For a stage that holds this run's rows.
     pub(super) fn part(&self, stage: Stage, rows: Option<u64>) -> Part {
         let deletes = self.layout.delete_flag().map_or(Deletes::Never, |flag| Deletes::Flagged(flag.name.clone()));
-        Part { stage, columns: self.layout.stored_columns().to_vec(), key: self.key_columns(), deletes, rows }
+        let marks = self.layout.marks().map(|marks| marks.name.clone());
+        Part { stage, columns: self.layout.stored_columns().to_vec(), key: self.key_columns(), deletes, marks, rows }
     }
 
     /// Whether the rows in the table were appended or deduplicated.

@@ -34,7 +34,7 @@ pub fn take_over(
                 resumable = None;
                 staging.earlier.push(part);
             }
-            _ => match store.claim(&table.target(), stage, table.run)? {
+            _ => match store.claim(table.target(), stage, table.run)? {
                 None => has_all = false,
                 Some((stage, 0)) => has_all &= store.discard(&table.name, &stage)?,
                 Some((stage, rows)) => {
@@ -62,7 +62,9 @@ pub fn take_over(
         staging.rows = rows;
         has_all &= unused.map_or(Ok(true), |stage| store.discard(&table.name, &stage))?;
     }
-    if staging.replaces == Replaces::Nothing {
+    if staging.replaces == Replaces::Nothing && table.group.is_related {
+        staging.taken = std::mem::take(&mut staging.earlier);
+    } else if staging.replaces == Replaces::Nothing {
         has_all &= add_earlier(store, types, table, staging)?;
     }
     Ok(has_all)
@@ -100,12 +102,13 @@ fn add_earlier(store: &mut dyn Store, types: &dyn Types, table: &Table, staging:
     staging.rows = parts.get(earlier).and_then(|own| own.rows).unwrap_or(0);
     for part in &parts[..earlier] {
         match publish::add(store, table, part)? {
-            Published::Done { quarantined: 0 } => {}
-            Published::Done { quarantined } => {
+            Published::Done(quarantined) if quarantined == [0] => {}
+            Published::Done(quarantined) => {
+                let quarantined = quarantined[0];
                 let quarantine = types.quarantine_table(&table.name.schema);
                 warn!("{} refused {quarantined} of those rows, which are in {quarantine}", table.name);
             }
-            Published::Fenced | Published::Miscounted => return Ok(false),
+            Published::Fenced | Published::Miscounted(_) | Published::Postponed(_) => return Ok(false),
         }
     }
     Ok(true)

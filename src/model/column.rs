@@ -118,8 +118,10 @@ pub struct Description {
     pub row_key: Vec<String>,
     /// Each column's default as an expression, where a merge must write whole rows.
     pub defaults: HashMap<String, String>,
-    /// The tables whose rows are deleted or changed along with those that they refer to.
-    pub cascades_to: Vec<TableName>,
+    /// The columns that the database can fill.
+    pub filled: HashMap<String, Fill>,
+    /// The enforced foreign keys from this table, and those to it.
+    pub references: Vec<Reference>,
     /// A crash of the server empties the table, unless the user runs this.
     pub to_make_durable: Option<String>,
     /// Its replication refuses UPDATE and DELETE.
@@ -145,6 +147,29 @@ impl Description {
 pub struct Index {
     pub name: String,
     pub unique: bool,
+    /// Those that its terms are known to use.
+    pub columns: Vec<String>,
     /// The first column, if the index finds any row by that column's plain value.
     pub leads_with: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fill {
+    /// From a default or a counter, if an INSERT leaves the column out.
+    Default,
+    /// The same, and no UPDATE may set it.
+    Identity,
+    /// Always, from the other columns.
+    Computed,
+}
+
+/// A foreign key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reference {
+    pub child: TableName,
+    pub columns: Vec<String>,
+    pub parent: TableName,
+    pub key: Vec<String>,
+    /// Deleting a parent's row deletes or changes those that refer to it.
+    pub cascades: bool,
 }

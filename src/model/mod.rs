@@ -5,6 +5,7 @@ pub mod column;
 pub mod definition;
 pub mod field_type;
 pub mod kind;
+pub mod marks;
 pub mod names;
 pub mod rows;
 pub mod snapshot;

@@ -3,6 +3,8 @@
 use std::io::BufRead;
 use std::ops::Range;
 
+use indexmap::IndexMap;
+
 use super::column::{Column, SqlType};
 use super::value::Cell;
 
@@ -11,19 +13,27 @@ pub trait Encoder: Sync {
     /// `cell` already fits `sql_type`.
     fn cell(&self, cell: Cell, sql_type: &SqlType, out: &mut Vec<u8>);
 
+    /// In place of the cell of a column that is to get its default. Most INSERTs just leave the column out.
+    fn omit(&self, _out: &mut Vec<u8>) {}
+
     fn begin_row(&self, _out: &mut Vec<u8>) {}
 
     fn end_row(&self, _out: &mut Vec<u8>) {}
 }
 
+/// Where a row starts, and the positions of the columns that it has no cell for.
+type Omission = (usize, Box<[usize]>);
+
 pub struct RowBuffer {
     pub bytes: Vec<u8>,
     bounds: Vec<usize>,
+    omissions: Vec<Omission>,
+    omitted_cells: usize,
 }
 
 impl Default for RowBuffer {
     fn default() -> Self {
-        Self { bytes: Vec::new(), bounds: vec![0] }
+        Self { bytes: Vec::new(), bounds: vec![0], omissions: Vec::new(), omitted_cells: 0 }
     }
 }
 
@@ -42,12 +52,21 @@ impl RowBuffer {
         self.bounds.push(self.bytes.len());
     }
 
+    /// Call before `mark_row`.
+    pub fn note_omitted(&mut self, columns: &[usize]) {
+        if !columns.is_empty() {
+            self.omissions.push((self.bounds[self.bounds.len() - 1], columns.into()));
+            self.omitted_cells += columns.len();
+        }
+    }
+
     pub fn rows(&self) -> Rows<'_> {
-        Rows::new(&self.bytes, &self.bounds)
+        Rows { bytes: &self.bytes, bounds: &self.bounds, omissions: &self.omissions }
     }
 
     pub fn allocated_bytes(&self) -> usize {
-        self.bytes.capacity() + self.bounds.capacity() * size_of::<usize>()
+        let positions = self.bounds.capacity() + self.omitted_cells;
+        self.bytes.capacity() + positions * size_of::<usize>() + self.omissions.capacity() * size_of::<Omission>()
     }
 
     pub fn shrink_to_fit(&mut self) {
@@ -61,11 +80,24 @@ pub struct Rows<'a> {
     bytes: &'a [u8],
     /// Where each row starts, and where the last one ends.
     bounds: &'a [usize],
+    omissions: &'a [Omission],
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(bytes: &'a [u8], bounds: &'a [usize]) -> Self {
-        Self { bytes, bounds }
+    pub fn has_omissions(self) -> bool {
+        !self.omissions.is_empty()
+    }
+
+    /// Copies of the rows, by the columns that they omit.
+    pub fn by_omitted_columns(self) -> IndexMap<&'a [usize], RowBuffer> {
+        let mut groups: IndexMap<_, RowBuffer> = IndexMap::new();
+        for (start, row) in self.bounds.iter().zip(self.iter()) {
+            let found = self.omissions.binary_search_by_key(start, |(start, _)| *start);
+            let group = groups.entry(found.map_or(&[][..], |found| &self.omissions[found].1)).or_default();
+            group.bytes.extend_from_slice(row);
+            group.mark_row();
+        }
+        groups
     }
 
     pub fn count(self) -> usize {
@@ -135,7 +167,10 @@ mod tests {
 
     #[test]
     fn splits_by_rows_and_by_bytes() {
-        let parts: Vec<_> = Rows::new(b"abcddddde", &[0, 1, 2, 3, 8, 9]).split(2, 4).map(Rows::bytes).collect();
+        let parts: Vec<_> = Rows { bytes: b"abcddddde", bounds: &[0, 1, 2, 3, 8, 9], omissions: &[] }
+            .split(2, 4)
+            .map(Rows::bytes)
+            .collect();
         assert_eq!(parts, [&b"ab"[..], b"c", b"ddddd", b"e"]);
     }
 }

@@ -122,7 +122,7 @@ impl Contents {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
-    /// Acknowledged rows of a run that replaces nothing.
+    /// Acknowledged rows of a run that replaces nothing: a dedup's, or an append's that wait for a related table.
     Dedup,
     /// Acknowledged rows of a generation that will replace older ones.
     Refresh,
@@ -166,6 +166,8 @@ pub struct Part {
     /// `None` if the rows are added as they are.
     pub key: Option<KeyColumns>,
     pub deletes: Deletes,
+    /// The column with its rows' `marks`, if it has one.
+    pub marks: Option<String>,
     /// How many rows its owner has counted, if it can vouch for that.
     pub rows: Option<u64>,
 }

@@ -80,6 +80,11 @@ pub trait Types: Sync {
         self.spell_schema(name, style)
     }
 
+    fn is_same_table(&self, one: &TableName, other: &TableName) -> bool {
+        let folded = |table: &TableName| (table.schema.to_lowercase(), table.name.to_lowercase());
+        one == other || (!self.limits().case_sensitive_names && folded(one) == folded(other))
+    }
+
     fn quarantine_table(&self, schema: &str) -> TableName {
         TableName::new(schema, self.spell_table(names::QUARANTINE_TABLE, Style::Airbyte))
     }

@@ -20,6 +20,7 @@ pub struct Rejected {
 }
 
 pub struct Batch {
+    pub stream: usize,
     pub first_line: u64,
     /// Rows that came before those in memory.
     pub file: Option<RowFile>,
@@ -41,8 +42,9 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(first_line: u64, charge: Charge) -> Self {
+    pub fn new(stream: usize, first_line: u64, charge: Charge) -> Self {
         Self {
+            stream,
             first_line,
             file: None,
             rows: RowBuffer::default(),

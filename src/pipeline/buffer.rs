@@ -77,7 +77,7 @@ impl Buffer {
         let batch = self.filling[stream].get_or_insert_with(|| {
             self.run.checkpoints().hold(Hold::of_batch(stream, line));
             self.due.get_or_insert_with(|| Instant::now() + self.run.rules.settings.flush_interval());
-            Box::new(Batch::new(line, self.budget.charge()))
+            Box::new(Batch::new(stream, line, self.budget.charge()))
         });
         if batch.rows.bytes.capacity() == 0 {
             // Growing by doubling would copy a full batch's rows twice, and charge a large record twice its size.
@@ -128,14 +128,24 @@ impl Buffer {
         self.can_spill
     }
 
+    /// Sends the batches of related tables along with it.
     pub fn send(&mut self, stream: usize) {
-        let Some(mut batch) = self.filling[stream].take() else { return };
+        let members = self.run.tables[stream].group.members.clone();
+        let batches: Vec<_> = members.iter().filter_map(|&member| self.seal(member)).collect();
+        if let Some(first) = batches.first() {
+            let (stream, alone) = (first.stream, self.run.tables[stream].loads_in_order);
+            self.writers.submit(Job { lane: members[0], stream, work: Work::Load(batches), alone });
+        }
+    }
+
+    fn seal(&mut self, stream: usize) -> Option<Batch> {
+        let mut batch = self.filling[stream].take()?;
         if let Some(file) = &mut batch.file {
             file.place = self.files_sent.charge_of(1);
             self.spill(&mut batch);
         }
         batch.seal(self.read_ahead.add(batch.payload_bytes(), Instant::now()));
-        self.writers.submit(Job { stream, work: Work::Load(batch), alone: self.run.tables[stream].loads_in_order });
+        Some(*batch)
     }
 
     pub fn send_all(&mut self) {

@@ -8,6 +8,7 @@ mod buffer;
 mod checkpoints;
 mod completion;
 mod memory_limit;
+mod publishing;
 mod read_ahead;
 mod reader;
 mod row_file;
@@ -78,7 +79,7 @@ pub fn run(
     let ended = if read.is_ok() { reader.end_input() } else { Ok(()) };
     // Whatever ended the reading, the records before it are sound and their STATEs worth earning.
     reader.buffer.send_all();
-    reader.abandon_unpublished();
+    reader.publishing.abandon_the_rest();
     let drained = run.metrics.waiting_for(Wait::Drain, || writers.drain(GRACE));
     monitor.finish();
     summary::warn_of_losses(&run, &reader.streams);

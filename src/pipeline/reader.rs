@@ -10,9 +10,8 @@ use tracing::{error, info, warn};
 use super::Run;
 use super::batch::{Origin, Rejected};
 use super::buffer::Buffer;
-use super::checkpoints::Hold;
 use super::completion::{Ending, Evidence, is_for_custom_connector};
-use super::schedule::{Job, Work};
+use super::publishing::Publishing;
 use super::source_counts::SourceCounts;
 use super::source_names::SourceNames;
 use super::state_queues::Waiting;
@@ -54,14 +53,13 @@ pub struct StreamProgress {
     pub undeclared: Undeclared,
     /// Records that no STATE has counted yet.
     uncounted: u64,
-    overwrite_hold: Option<Hold>,
-    is_published: bool,
 }
 
 pub struct Reader<'a> {
     run: &'a Run,
     writers: Arc<Writers>,
     pub buffer: Buffer,
+    pub publishing: Publishing<'a>,
     pub streams: Vec<StreamProgress>,
     positions: Positions<'a>,
     last_stream: usize,
@@ -85,6 +83,7 @@ impl<'a> Reader<'a> {
         let key = |id: &'a StreamId| (id.name.as_str(), id.namespace.as_deref());
         Self {
             buffer: Buffer::new(run.clone(), writers.clone()),
+            publishing: Publishing::new(run, writers.clone()),
             streams: run.tables.iter().map(|_| StreamProgress::default()).collect(),
             positions: run.tables.iter().map(|table| key(&table.spec.id)).zip(0..).collect(),
             rows: RowWriter::new(run.rules, run.vendor.encoder()),
@@ -106,6 +105,7 @@ impl<'a> Reader<'a> {
 
     pub fn read(&mut self, mut lines: Lines) -> anyhow::Result<()> {
         loop {
+            self.publishing.merge_overdue(&mut self.buffer);
             let timeout = self.buffer.send_overdue().min(POLL);
             let progress = self.waiting_for(Wait::Source, || lines.wait(timeout))?;
             self.check_still_wanted()?;
@@ -160,10 +160,10 @@ impl<'a> Reader<'a> {
             Message::Status { stream, complete } => {
                 self.evidence.saw_status_or_error = true;
                 if let Some(stream) =
-                    self.position(&stream).filter(|&stream| complete && self.awaits_completion(stream))
+                    self.position(&stream).filter(|&stream| complete && self.publishing.awaits_completion(stream))
                 {
-                    self.hold_if_overwriting(stream, line.number);
-                    self.finish(stream);
+                    self.publishing.hold_if_overwriting(stream, line.number);
+                    self.publishing.complete(&mut self.buffer, stream);
                 }
             }
             Message::SourceError(error) => {
@@ -221,7 +221,7 @@ impl<'a> Reader<'a> {
         self.make_room(bytes * (1 + usize::from(bytes > LONG_LINE) + usize::from(quarantines)))?;
         self.last_stream = stream;
         self.evidence.record(stream);
-        self.hold_if_overwriting(stream, line.number);
+        self.publishing.hold_if_overwriting(stream, line.number);
 
         let (origin, progress) =
             (Origin { line: line.number, after_state: self.last_state_line }, &mut self.streams[stream]);
@@ -229,6 +229,7 @@ impl<'a> Reader<'a> {
         match self.rows.write(table.stream_layout(), record, &mut progress.undeclared, &mut batch.rows.bytes) {
             Ok(changed_values) => {
                 batch.changed_values += changed_values;
+                batch.rows.note_omitted(self.rows.omitted());
                 batch.add_row(origin, bytes, quarantines.then(|| row::data_text(record)));
             }
             Err(Unstorable(reason)) if quarantines => {
@@ -247,6 +248,7 @@ impl<'a> Reader<'a> {
                 self.with_uncounted = (0..self.streams.len()).collect();
             }
         }
+        self.publishing.note_row(stream);
         self.buffer.send_if_full(stream);
         Ok(())
     }
@@ -262,20 +264,20 @@ impl<'a> Reader<'a> {
                     return self.run.checkpoints().add_of_unknown_stream(line, state.open_echo);
                 };
                 self.evidence.stream_state(stream, &self.run.tables[stream].spec, entry.content);
-                self.hold_if_overwriting(stream, line);
+                self.publishing.hold_if_overwriting(stream, line);
                 Some(stream)
             }
             Scope::Global(entries) => {
                 for (entry, stream) in entries.iter().zip(self.positions_of(entries)) {
                     let Some(stream) = stream else { continue };
                     self.evidence.entry_of_global_state(stream, &self.run.tables[stream].spec, entry.content);
-                    self.hold_if_overwriting(stream, line);
+                    self.publishing.hold_if_overwriting(stream, line);
                 }
                 None
             }
             Scope::Legacy => {
                 if self.evidence.legacy_state() {
-                    (0..self.streams.len()).for_each(|stream| self.hold_if_overwriting(stream, line));
+                    (0..self.streams.len()).for_each(|stream| self.publishing.hold_if_overwriting(stream, line));
                 }
                 None
             }
@@ -303,33 +305,6 @@ impl<'a> Reader<'a> {
             && !self.run.rules.settings.trust_end_of_input
     }
 
-    fn awaits_completion(&self, stream: usize) -> bool {
-        self.run.tables[stream].spec.replaces != Replaces::Nothing && !self.streams[stream].is_published
-    }
-
-    /// Nothing carries over from a failed overwrite, so none of its rows is safe before the publish.
-    /// The platform needs no hold: it forgets such a stream's state before each attempt.
-    fn hold_if_overwriting(&mut self, stream: usize, line: u64) {
-        let (progress, spec) = (&mut self.streams[stream], &self.run.tables[stream].spec);
-        if spec.replaces == Replaces::Everything
-            && spec.job.is_none()
-            && !progress.is_published
-            && progress.overwrite_hold.is_none()
-        {
-            self.run.checkpoints().hold(*progress.overwrite_hold.insert(Hold::of_overwrite(stream, line)));
-        }
-    }
-
-    fn finish(&mut self, stream: usize) {
-        self.buffer.send(stream);
-        self.streams[stream].is_published = true;
-        self.writers.submit(Job {
-            stream,
-            work: Work::Finish(self.streams[stream].overwrite_hold.take()),
-            alone: true,
-        });
-    }
-
     /// Merges and publishes what the end of the input allows. Fails if the source did, or an overwrite is incomplete.
     pub fn end_input(&mut self) -> anyhow::Result<()> {
         self.buffer.send_all();
@@ -337,35 +312,25 @@ impl<'a> Reader<'a> {
         // Only writing tells whether the caller is still there. If it is gone, the input was cut short.
         info!("End of input after {} records", self.records);
         self.check_still_wanted()?;
-        let mut result = Ok(());
-        for stream in 0..self.streams.len() {
-            result = result.and(self.end_stream(stream));
+        let (mut result, mut has_failed) = (Ok(()), vec![false; self.streams.len()]);
+        for (stream, table) in self.run.tables.iter().enumerate() {
+            if self.publishing.awaits_completion(stream) {
+                let ending = self.evidence.ending(stream, &table.spec, table.was_added_to());
+                has_failed[stream] = matches!(ending, Ending::Incomplete(_));
+                result = result.and(self.end_replacement(stream, ending));
+            }
         }
-        result?;
+        result.and(self.publishing.finish(&mut self.buffer, &has_failed))?;
         match &self.source_error {
             Some(error) => Err(failure(error.failure_type, format!("The source failed: {}", error.text))),
             None => Ok(()),
         }
     }
 
-    /// Call last, however the reading has ended.
-    pub fn abandon_unpublished(&self) {
-        for stream in (0..self.streams.len()).filter(|&stream| self.awaits_completion(stream)) {
-            self.writers.submit(Job { stream, work: Work::Abandon, alone: true });
-        }
-    }
-
-    fn end_stream(&mut self, stream: usize) -> anyhow::Result<()> {
-        let table = &self.run.tables[stream];
-        let (spec, name) = (&table.spec, &table.name);
-        if !self.awaits_completion(stream) {
-            if spec.dedup.is_some() {
-                self.finish(stream);
-            }
-            return Ok(());
-        }
-        match self.evidence.ending(stream, spec, table.was_added_to()) {
-            Ending::Complete => self.finish(stream),
+    fn end_replacement(&mut self, stream: usize, ending: Ending) -> anyhow::Result<()> {
+        let (spec, name) = (&self.run.tables[stream].spec, &self.run.tables[stream].name);
+        match ending {
+            Ending::Complete => self.publishing.complete(&mut self.buffer, stream),
             Ending::Incomplete(reason) if spec.replaces == Replaces::Everything => {
                 let cause = self.source_error.as_ref().map(|error| format!("the source failed: {}", error.text));
                 let message =

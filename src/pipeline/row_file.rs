@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn spilled_rows_read_as_one_run_of_bytes_and_come_back_with_their_origins() {
         let budget = Budget::new(1 << 20, Default::default());
-        let mut batch = Batch::new(1, budget.charge());
+        let mut batch = Batch::new(0, 1, budget.charge());
         batch.file = Some(RowFile::new(budget.charge()).unwrap());
         for (line, row) in (1..).zip(["a", "bb", "ccc", "dddd", "e"]) {
             batch.rows.bytes.extend(row.bytes());
@@ -136,7 +136,7 @@ mod tests {
             assert_eq!((batch.count(), io::read_to_string(batch.open()).unwrap()), (5, "abbcccdddde".to_owned()));
         }
 
-        let mut second = Batch::new(1, budget.charge());
+        let mut second = Batch::new(0, 1, budget.charge());
         batch.file.unwrap().restore(1, &mut second).unwrap();
         assert!(second.rows.rows().iter().eq([&b"ccc"[..], b"dddd"]));
         assert!(second.origins.iter().map(|origin| (origin.line, origin.after_state)).eq([(3, 1), (4, 2)]));

@@ -1,22 +1,26 @@
-//! Which job may run when. Each stream is a lane whose jobs start in order.
+//! Which job may run when. Each table, or group of related tables, has a lane whose jobs start in order.
 
 use std::collections::VecDeque;
 
 use super::batch::Batch;
 use super::checkpoints::Hold;
+use crate::store::Timing;
 
 /// Drivers copy what they send, up to twice, for which part of the buffer is set aside. A larger batch goes alone.
 pub const BYTES_IN_FLIGHT: usize = 16 << 20;
 
 pub enum Work {
-    Load(Box<Batch>),
-    /// Merges or publishes what is staged, then lifts an overwrite's hold.
-    Finish(Option<Hold>),
+    /// One, unless the tables are related.
+    Load(Vec<Batch>),
+    /// Merges or publishes what is staged for these streams, then lifts the overwrites' holds.
+    Publish { streams: Vec<usize>, timing: Timing, holds: Vec<Hold> },
     /// Removes what no later run wants of a replacement that did not complete.
     Abandon,
 }
 
 pub struct Job {
+    pub lane: usize,
+    /// The one that its time and its failure are put down to.
     pub stream: usize,
     pub work: Work,
     /// Whether it must have its lane to itself.
@@ -25,7 +29,7 @@ pub struct Job {
 
 impl Job {
     pub fn bytes(&self) -> usize {
-        if let Work::Load(batch) = &self.work { batch.payload_bytes() } else { 0 }
+        if let Work::Load(batches) = &self.work { batches.iter().map(Batch::payload_bytes).sum() } else { 0 }
     }
 }
 
@@ -55,13 +59,13 @@ impl Schedule {
     }
 
     pub fn add(&mut self, job: Job) {
-        let stream = job.stream;
-        self.lanes[stream].waiting.push_back(job);
-        self.admit(stream);
+        let lane = job.lane;
+        self.lanes[lane].waiting.push_back(job);
+        self.admit(lane);
     }
 
-    fn admit(&mut self, stream: usize) {
-        let lane = &mut self.lanes[stream];
+    fn admit(&mut self, lane: usize) {
+        let lane = &mut self.lanes[lane];
         while let Some(job) = lane.waiting.pop_front_if(|job| lane.admitted == 0 || !(job.alone || lane.is_exclusive)) {
             (lane.admitted, lane.is_exclusive) = (lane.admitted + 1, job.alone);
             self.ready.push_back(job);
@@ -81,10 +85,10 @@ impl Schedule {
         Some(job)
     }
 
-    pub fn end(&mut self, stream: usize, bytes: usize) {
+    pub fn end(&mut self, lane: usize, bytes: usize) {
         (self.bytes_in_flight, self.running) = (self.bytes_in_flight - bytes, self.running - 1);
-        self.lanes[stream].admitted -= 1;
-        self.admit(stream);
+        self.lanes[lane].admitted -= 1;
+        self.admit(lane);
     }
 
     pub fn is_idle(&self) -> bool {
@@ -100,7 +104,7 @@ mod tests {
     fn a_job_that_runs_alone_waits_for_its_own_lane_only() {
         let mut schedule = Schedule::new(2);
         for (stream, alone) in [(0, false), (0, false), (0, true), (0, false), (1, true)] {
-            schedule.add(Job { stream, work: Work::Abandon, alone });
+            schedule.add(Job { lane: stream, stream, work: Work::Abandon, alone });
         }
         let start_all = |schedule: &mut Schedule| {
             std::iter::from_fn(|| schedule.start()).map(|job| (job.stream, job.alone)).collect::<Vec<_>>()

@@ -11,22 +11,75 @@ use super::checkpoints::Hold;
 use super::schedule::{Job, Work};
 use crate::airbyte::output;
 use crate::error::config_error;
-use crate::lifecycle::{self, Outcome, Table};
+use crate::lifecycle::{self, Member, Outcome, Table};
 use crate::model::rows::RowSource;
 use crate::observe::metrics::Metric;
 use crate::store::error::{Class, DbError};
-use crate::store::{Rejection, Store, retry};
+use crate::store::{Rejection, Store, Timing, retry};
 
 pub const REJECTION_HINT: &str = "Change the row or the table, or set on_rejected_row to quarantine";
 
 pub fn run(run: &Run, store: &mut dyn Store, Job { stream, work, .. }: Job) -> anyhow::Result<()> {
     retry::count_in(run.metrics.tables[stream].retries.clone());
-    let mut writer = Writer { run, store, stream, table: &run.tables[stream] };
     run.metrics.writing_to(stream, || match work {
-        Work::Load(batch) => writer.load(*batch),
-        Work::Finish(hold) => writer.finish(hold),
-        Work::Abandon => Ok(lifecycle::abandon(writer.store, writer.table)?),
+        Work::Load(mut batches) => {
+            let is_committed = batches.len() > 1 && commit_together(run, store, &batches)?;
+            batches.drain(..).try_for_each(|batch| {
+                let (stream, table) = (batch.stream, &run.tables[batch.stream]);
+                Writer { run, store, stream, table }.load(batch, is_committed).with_context(|| table.spec.id.clone())
+            })
+        }
+        Work::Publish { streams, timing, holds } => {
+            publish(run, store, &streams, timing).with_context(|| run.tables[stream].spec.id.clone())?;
+            holds.into_iter().try_for_each(|hold| run.checkpoints().release(hold))
+        }
+        Work::Abandon => {
+            lifecycle::abandon(store, &run.tables[stream]).with_context(|| run.tables[stream].spec.id.clone())
+        }
     })
+}
+
+fn publish(run: &Run, store: &mut dyn Store, streams: &[usize], timing: Timing) -> anyhow::Result<()> {
+    // The platform cancels a sync by closing both pipes, so the input may have been cut short. Only writing tells.
+    let confirm = |table: &Table| {
+        info!("Publishing the new rows of {}", table.name);
+        output::check_open().map_err(|closed| DbError::new(Class::Exhausted, closed.to_string()))
+    };
+    let confirms: Vec<_> = streams.iter().map(|&stream| move || confirm(&run.tables[stream])).collect();
+    let members = streams.iter().zip(&confirms).map(|(&stream, confirm)| Member {
+        table: &run.tables[stream],
+        rejected: run.tallies[stream].quarantined(),
+        confirm,
+    });
+    let quarantined = lifecycle::publish(store, run.rules, &members.collect::<Vec<_>>(), timing)?;
+    for (&stream, rows) in streams.iter().zip(quarantined) {
+        run.tallies[stream].withdraw(rows);
+        run.metrics.tables[stream].withdraw(rows);
+    }
+    Ok(())
+}
+
+/// Returns false, with nothing written, if a row is rejected.
+fn commit_together(run: &Run, store: &mut dyn Store, batches: &[Batch]) -> anyhow::Result<bool> {
+    let with_rows = || batches.iter().filter(|batch| batch.row_count() > 0);
+    let loads: Vec<_> = with_rows().map(|batch| (&run.tables[batch.stream], batch as &dyn RowSource)).collect();
+    if loads.len() < 2 {
+        return Ok(false);
+    }
+    let outcome = lifecycle::load(store, run.rules.types, &loads, false).with_context(|| loads[0].0.spec.id.clone())?;
+    let Outcome::Committed { statements } = outcome else { return Ok(false) };
+    with_rows().for_each(|batch| count(run, batch.stream, batch, batch.row_bytes() as usize, statements / loads.len()));
+    Ok(true)
+}
+
+/// Call as rows commit, so that the figures match the table even if the sync then fails.
+fn count(run: &Run, stream: usize, rows: &dyn RowSource, bytes: usize, statements: usize) {
+    run.tallies[stream].add_written(rows.count());
+    run.metrics.tables[stream].add([
+        (Metric::WrittenRows, rows.count() as usize),
+        (Metric::WrittenBytes, bytes),
+        (Metric::Statements, statements),
+    ]);
 }
 
 struct Writer<'a> {
@@ -37,22 +90,9 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn finish(&mut self, hold: Option<Hold>) -> anyhow::Result<()> {
-        let (run, tally) = (self.run, &self.run.tallies[self.stream]);
-        // The platform cancels a sync by closing both pipes, so the input may have been cut short. Only writing tells.
-        let confirm = || {
-            info!("Publishing the new rows of {}", self.table.name);
-            output::check_open().map_err(|closed| DbError::new(Class::Exhausted, closed.to_string()))
-        };
-        let quarantined = lifecycle::finish(self.store, run.rules, self.table, tally.quarantined(), &confirm)?;
-        tally.withdraw(quarantined);
-        run.metrics.tables[self.stream].withdraw(quarantined);
-        hold.map_or(Ok(()), |hold| run.checkpoints().release(hold))
-    }
-
-    fn load(&mut self, mut batch: Batch) -> anyhow::Result<()> {
+    fn load(&mut self, mut batch: Batch, is_committed: bool) -> anyhow::Result<()> {
         let (run, stream) = (self.run, self.stream);
-        if batch.row_count() > 0 {
+        if batch.row_count() > 0 && !is_committed {
             match self.commit(&batch, batch.row_bytes() as usize)? {
                 Outcome::Committed { .. } => {}
                 Outcome::Rejected { cause, .. } if run.rules.settings.quarantines() => {
@@ -64,7 +104,7 @@ impl Writer<'_> {
         if !batch.rejected.is_empty() {
             let rejections =
                 batch.rejected.iter().map(|rejected| Rejection { record: &rejected.data, reason: &rejected.reason });
-            self.store.quarantine(&self.table.target(), &rejections.collect::<Vec<_>>())?;
+            self.store.quarantine(self.table.target(), &rejections.collect::<Vec<_>>())?;
         }
         run.tallies[stream].add_quarantined(batch.rejected.len() as u64);
         run.tallies[stream].add_changed_values(batch.changed_values);
@@ -79,17 +119,11 @@ impl Writer<'_> {
         checkpoints.release(Hold::of_batch(stream, batch.first_line))
     }
 
-    /// Counts rows as they commit, so that the figures match the table even if the sync then fails.
     fn commit(&mut self, rows: &dyn RowSource, bytes: usize) -> anyhow::Result<Outcome> {
         let rules = self.run.rules;
-        let outcome = lifecycle::load(self.store, rules.types, self.table, rows, !rules.settings.quarantines())?;
+        let outcome = lifecycle::load(self.store, rules.types, &[(self.table, rows)], !rules.settings.quarantines())?;
         if let Outcome::Committed { statements } = outcome {
-            self.run.tallies[self.stream].add_written(rows.count());
-            self.run.metrics.tables[self.stream].add([
-                (Metric::WrittenRows, rows.count() as usize),
-                (Metric::WrittenBytes, bytes),
-                (Metric::Statements, statements),
-            ]);
+            count(self.run, self.stream, rows, bytes, statements);
         }
         Ok(outcome)
     }

@@ -3,7 +3,6 @@
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use tracing::info;
 
 use super::schedule::{Job, Schedule};
@@ -109,11 +108,10 @@ impl Writers {
             self.spawn_if_needed(&mut state);
             drop(state);
 
-            let (stream, bytes) = (job.stream, job.bytes());
-            let result =
-                work::run(&self.run, &mut *store, job).with_context(|| self.run.tables[stream].spec.id.clone());
+            let (lane, bytes) = (job.lane, job.bytes());
+            let result = work::run(&self.run, &mut *store, job);
             (state, idle_since) = (self.state(), Instant::now());
-            state.schedule.end(stream, bytes);
+            state.schedule.end(lane, bytes);
             if let Err(failure) = result {
                 state.failure.get_or_insert(failure);
                 state.stopped = true;

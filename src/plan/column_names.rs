@@ -18,7 +18,7 @@ impl<'a> ColumnNames<'a> {
     pub fn new<'n>(rules: Rules<'a>, given: impl Iterator<Item = &'n str>) -> Self {
         let types = rules.types;
         let mut names = Self { rules, taken: HashSet::new(), taken_in_any_case: HashSet::new() };
-        for own in OwnColumn::METADATA.into_iter().chain([OwnColumn::Overflow, OwnColumn::Deleted]) {
+        for own in OwnColumn::METADATA.into_iter().chain([OwnColumn::Overflow, OwnColumn::Deleted, OwnColumn::Marks]) {
             names.take(&own.column(types, false).name);
         }
         types.limits().reserved_columns.iter().for_each(|name| names.take(name));

@@ -8,7 +8,7 @@ use super::column_names::ColumnNames;
 use super::shape::{Shape, read_as};
 use super::{comparison, user_types};
 use crate::error::config_error;
-use crate::model::column::{Column, SqlType};
+use crate::model::column::{Column, Fill, SqlType};
 use crate::model::definition::{Mapping, MergeKey};
 use crate::model::field_type::FieldType;
 use crate::model::kind::Kind;
@@ -52,7 +52,7 @@ impl<'a> Designer<'a> {
                 .map(|own| self.own(own))
                 .collect::<Result<_, _>>()?;
             let bundle = Some(Bundle { fields: Vec::new(), takes_spill: false });
-            let layout = Layout { columns, slots: Vec::new(), bundle, raw: true };
+            let layout = Layout { columns, slots: Vec::new(), bundle, raw: true, has_marks: false };
             return Ok(Design { layout, mappings: Vec::new(), key: None, carried: Vec::new() });
         }
         let wanted = self.wanted();
@@ -84,8 +84,12 @@ impl<'a> Designer<'a> {
                 continue;
             }
             mappings.insert(path.clone(), Mapping { path, column: name.clone(), kind });
-            columns.push(Column::nullable(name, sql_type));
-            slots.push(wanted.slot);
+            let fill = self.fill(&name);
+            // A merge needs its key and cursor staged, even if the table computes its own.
+            if fill != Some(Fill::Computed) || wanted.slot.identifies_row() {
+                columns.push(Column::nullable(name, sql_type));
+                slots.push(Slot { has_default: fill.is_some(), ..wanted.slot });
+            }
         }
 
         let types = self.rules.types;
@@ -100,24 +104,28 @@ impl<'a> Designer<'a> {
         let carried = self.carried(&columns)?;
         columns.extend(self.spec.dedup.iter().map(|_| OwnColumn::Deleted.column(types, false)));
 
-        columns.shrink_to_fit();
-        slots.shrink_to_fit();
+        let mut layout = Layout { columns, slots, bundle, raw: false, has_marks: false };
+        if self.spec.dedup.is_some() || self.spec.replaces != Replaces::Nothing {
+            layout.add_marks_if_needed(types);
+        }
+        layout.columns.shrink_to_fit();
+        layout.slots.shrink_to_fit();
 
         let column_of = |path: &Vec<String>| mappings[path].column.clone();
         let key = self.spec.dedup.as_ref().map(|dedup| MergeKey {
             key: dedup.key.iter().map(|key| column_of(&key.path)).collect(),
             cursor: dedup.cursor.as_ref().map(|cursor| column_of(&cursor.path)),
         });
-        Ok(Design {
-            layout: Layout { columns, slots, bundle, raw: false },
-            mappings: mappings.into_values().collect(),
-            key,
-            carried,
-        })
+        Ok(Design { layout, mappings: mappings.into_values().collect(), key, carried })
     }
 
     fn stored(&self, name: &str) -> impl Iterator<Item = &'a Column> {
         self.shapes.iter().filter_map(move |shape| shape.column(name))
+    }
+
+    fn fill(&self, name: &str) -> Option<Fill> {
+        let table = self.shapes.iter().find(|shape| !shape.is_staging)?;
+        table.description.filled.get(&table.column(name)?.name).copied()
     }
 
     fn wanted(&self) -> IndexMap<Vec<String>, Wanted<'a>> {
@@ -131,8 +139,13 @@ impl<'a> Designer<'a> {
         all.filter_map(|(path, field_type)| {
             let is_key = spec.dedup.iter().flat_map(|dedup| &dedup.key).any(|key| key.path == path);
             let is_cursor = spec.dedup.iter().flat_map(|dedup| &dedup.cursor).any(|cursor| cursor.path == path);
-            let slot =
-                Slot { field: spec.fields.get_index_of(&path[0])?, below: path[1..].to_vec(), is_key, is_cursor };
+            let slot = Slot {
+                field: spec.fields.get_index_of(&path[0])?,
+                below: path[1..].to_vec(),
+                is_key,
+                is_cursor,
+                has_default: false,
+            };
             Some((path, Wanted { slot, field_type }))
         })
         .collect()
@@ -186,8 +199,8 @@ impl<'a> Designer<'a> {
 
     fn carried(&self, written: &[Column]) -> anyhow::Result<Vec<Column>> {
         let types = self.rules.types;
-        let flag = OwnColumn::Deleted.column(types, false);
-        let stored_names = written.iter().chain([&flag]).flat_map(|column| self.stored(&column.name));
+        let staged_only = [OwnColumn::Deleted, OwnColumn::Marks].map(|own| own.column(types, false));
+        let stored_names = written.iter().chain(&staged_only).flat_map(|column| self.stored(&column.name));
         let mut seen: HashSet<&str> = stored_names.map(|column| column.name.as_str()).collect();
         let staged = self.shapes.iter().filter(|shape| shape.is_staging).flat_map(Shape::columns);
         let carried = staged.filter(|column| seen.insert(&column.name)).map(|staged| {

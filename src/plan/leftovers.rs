@@ -21,7 +21,7 @@ pub struct Leftover {
 
 impl Leftover {
     pub fn without_rows(stage: Stage) -> Self {
-        let part = Part { stage, columns: Vec::new(), key: None, deletes: Deletes::Never, rows: None };
+        let part = Part { stage, columns: Vec::new(), key: None, deletes: Deletes::Never, marks: None, rows: None };
         Self { part, is_like_ours: false }
     }
 }
@@ -56,7 +56,8 @@ pub fn plan(
         && ours.iter().all(|column| type_of(column).is_some_and(|found| found.name == column.sql_type.name));
     let is_like_ours = has_our_columns
         && stage.contents == Contents::of(designer.spec.replaces, designer.spec.generation, design.key.clone());
-    (Leftover { part: Part { stage, columns, key, deletes, rows: None }, is_like_ours }, changes)
+    let marks = shape.column(&OwnColumn::Marks.column(types, false).name).map(|marks| marks.name.clone());
+    (Leftover { part: Part { stage, columns, key, deletes, marks, rows: None }, is_like_ours }, changes)
 }
 
 /// The type that a stage's column has once `changes` are made.

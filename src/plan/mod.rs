@@ -5,6 +5,7 @@ mod column_names;
 mod comparison;
 mod design;
 mod evolution;
+mod groups;
 mod key_index;
 mod leftovers;
 mod placement;
@@ -12,6 +13,7 @@ mod shape;
 mod table;
 mod user_types;
 
+pub use self::groups::{Group, groups};
 pub use self::leftovers::Leftover;
 pub use self::placement::Placement;
 pub use self::shape::Shape;

@@ -6,11 +6,13 @@ use super::extras::Extras;
 use super::fields::{self, Undeclared};
 use super::layout::{Bundle, DELETED_AT_FIELD, Slot};
 use super::meta::{Loss, Meta};
+use super::placeholder::is_placeholder;
 use super::{Rules, StreamLayout, Unstorable};
 use crate::airbyte::message::Record;
 use crate::config::DeletionMode;
 use crate::model::column::{Capacity, Column};
 use crate::model::kind::Kind;
+use crate::model::marks::{Gap, PENDING, SOFT_DELETE};
 use crate::model::rows::Encoder;
 use crate::model::stream::StreamSpec;
 use crate::model::types::Limits;
@@ -21,6 +23,20 @@ use crate::model::value::temporal::Moment;
 
 /// An `emitted_at` that is after 2000 as seconds, and before 1973 as milliseconds.
 const IN_SECONDS: std::ops::Range<i64> = 978_307_200..94_694_400_000;
+
+/// Where one row has no value of its own.
+#[derive(Default)]
+pub struct Gaps {
+    pub omitted: Vec<usize>,
+    marks: String,
+}
+
+impl Gaps {
+    fn mark(&mut self, entry: &str) {
+        self.marks.extend(self.marks.is_empty().then_some(PENDING));
+        self.marks += entry;
+    }
+}
 
 pub struct Row<'a> {
     rules: Rules<'a>,
@@ -141,6 +157,7 @@ impl<'a> Row<'a> {
         raw_id: &str,
         scratch: &mut Scratch,
         meta: &mut Meta,
+        gaps: &mut Gaps,
         out: &mut Vec<u8>,
     ) -> Result<bool, Unstorable> {
         let (limits, layout) = (self.rules.types.limits(), self.table.layout);
@@ -151,11 +168,34 @@ impl<'a> Row<'a> {
         meta.start(self.table.spec.sync_id, &self.record.changes, limits, meta_column.sql_type.charset);
         encoder.begin_row(out);
 
-        let mut has_key = layout.delete_flag().is_none();
+        gaps.omitted.clear();
+        gaps.marks.clear();
+        let deletes_softly = self.rules.settings.cdc_deletion_mode == DeletionMode::Soft;
+        let is_hard_delete = self.deleted_at.is_some() && !deletes_softly;
+        if self.deleted_at.is_some() && deletes_softly {
+            gaps.mark(&SOFT_DELETE.to_string());
+        }
+
+        let is_dedup = layout.delete_flag().is_some();
+        let mut has_key = !is_dedup;
         for (index, (slot, column)) in self.slots().enumerate() {
             let value = self.value(slot);
             has_key |= slot.is_key && value.is_some();
-            let value = value.unwrap_or("null");
+            let gap = match value {
+                None if slot.has_default && !slot.is_key => Some(Gap::Absent),
+                Some(value) if is_dedup && is_placeholder(value) && !slot.identifies_row() => Some(Gap::Unchanged),
+                _ => None,
+            };
+            match gap {
+                Some(_) if !layout.has_marks => {
+                    gaps.omitted.push(index);
+                    encoder.omit(out);
+                    continue;
+                }
+                Some(gap) if !is_hard_delete => gaps.mark(&gap.entry(&column.name)),
+                _ => {}
+            }
+            let value = value.filter(|_| gap.is_none()).unwrap_or("null");
             let is_displaced = (index >= self.spill_from && self.may_move(slot))
                 || (self.dropped.contains(&slot.field) && !slot.identifies_row());
             let (mut cell, loss) = match is_displaced && value != "null" {
@@ -192,7 +232,6 @@ impl<'a> Row<'a> {
             };
             encoder.cell(cell, &column.sql_type, out);
         }
-        let deletes_softly = self.rules.settings.cdc_deletion_mode == DeletionMode::Soft;
         let has_no_place = |spec: &StreamSpec| !spec.keeps_undeclared && !spec.fields.contains_key(DELETED_AT_FIELD);
         if let Some(value) = self.deleted_at.filter(|_| deletes_softly && has_no_place(self.table.spec)) {
             meta.note(DELETED_AT_FIELD, Loss::WrongType, value);
@@ -210,7 +249,14 @@ impl<'a> Row<'a> {
         };
         encoder.cell(generation, &generation_column.sql_type, out);
         if let Some(flag) = layout.delete_flag() {
-            encoder.cell(Cell::Boolean(self.deleted_at.is_some() && !deletes_softly), &flag.sql_type, out);
+            encoder.cell(Cell::Boolean(is_hard_delete), &flag.sql_type, out);
+        }
+        if let Some(column) = layout.marks() {
+            encoder.cell(
+                if gaps.marks.is_empty() { Cell::Null } else { Cell::Text(&gaps.marks) },
+                &column.sql_type,
+                out,
+            );
         }
         encoder.end_row(out);
         Ok(bundle_fits)
@@ -252,7 +298,11 @@ impl<'a> Row<'a> {
             .filter(|slot| self.may_move(slot) && !self.dropped.contains(&slot.field));
         let everything = 0..if layout.raw { self.values.len() } else { 0 };
         let mut text = String::with_capacity(self.extras.bytes() + 2) + "{";
-        let mut append = |name: &str, value: &str| append_member(&mut text, name, value, column, limits);
+        let mut append = |name: &str, value: &str| match layout.delete_flag() {
+            // An update replaces the whole column, so the earlier value is gone.
+            Some(_) if is_placeholder(value) => Some(Loss::WrongType),
+            _ => append_member(&mut text, name, value, column, limits),
+        };
         for field in everything.chain(spilled.map(|slot| slot.field)).chain(bundle.fields.iter().copied()) {
             let Some(value) = self.values[field].filter(|&value| value != "null") else { continue };
             let name = self.name(field);

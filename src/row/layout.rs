@@ -16,6 +16,8 @@ pub enum OwnColumn {
     Overflow,
     /// In a dedup's staging table only: the row is a hard delete.
     Deleted,
+    /// In a staging table only: see `model::marks`.
+    Marks,
     Data,
     LoadedAt,
 }
@@ -31,6 +33,7 @@ impl OwnColumn {
             Self::Generation => ("_airbyte_generation_id", Kind::Integer, true),
             Self::Overflow => ("_airbyte_overflow", Kind::Json, false),
             Self::Deleted => ("_airbyte_deleted", Kind::Boolean, true),
+            Self::Marks => ("_airbyte_marks", Kind::Text, false),
             Self::Data => ("_airbyte_data", Kind::Json, true),
             Self::LoadedAt => ("_airbyte_loaded_at", Kind::TimestampTz, false),
         };
@@ -49,6 +52,8 @@ pub struct Slot {
     pub below: Vec<String>,
     pub is_key: bool,
     pub is_cursor: bool,
+    /// The database fills the column for a record that lacks the field.
+    pub has_default: bool,
 }
 
 impl Slot {
@@ -66,11 +71,12 @@ pub struct Bundle {
 }
 
 pub struct Layout {
-    /// In the order of an encoded row: the slots, the bundle, the four metadata columns, the delete flag.
+    /// In the order of an encoded row: the slots, the bundle, the four metadata columns, the delete flag, the marks.
     pub columns: Vec<Column>,
     pub slots: Vec<Slot>,
     pub bundle: Option<Bundle>,
     pub raw: bool,
+    pub has_marks: bool,
 }
 
 impl Layout {
@@ -84,7 +90,19 @@ impl Layout {
     }
 
     pub fn delete_flag(&self) -> Option<&Column> {
-        self.columns.get(self.metadata_start() + 4)
+        self.columns[..self.columns.len() - usize::from(self.has_marks)].get(self.metadata_start() + 4)
+    }
+
+    pub fn marks(&self) -> Option<&Column> {
+        self.columns.last().filter(|_| self.has_marks)
+    }
+
+    /// Call if rows go to a stage. Without marks, a row just omits the columns that are to get their defaults.
+    pub fn add_marks_if_needed(&mut self, types: &dyn Types) {
+        if !self.has_marks && (self.delete_flag().is_some() || self.slots.iter().any(|slot| slot.has_default)) {
+            self.columns.push(OwnColumn::Marks.column(types, false));
+            self.has_marks = true;
+        }
     }
 
     /// The columns that reach the final table.
@@ -100,6 +118,9 @@ impl Layout {
     }
 
     pub fn staging_definition(&self, types: &dyn Types) -> Vec<Column> {
-        self.table_definition(types).into_iter().chain(self.delete_flag().cloned()).collect()
+        self.table_definition(types)
+            .into_iter()
+            .chain(self.delete_flag().into_iter().chain(self.marks()).cloned())
+            .collect()
     }
 }

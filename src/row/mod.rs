@@ -8,12 +8,13 @@ mod extras;
 mod fields;
 pub mod layout;
 mod meta;
+mod placeholder;
 mod raw_id;
 
 use tracing::warn;
 
 use self::coerce::Scratch;
-use self::encode::Row;
+use self::encode::{Gaps, Row};
 pub use self::fields::Undeclared;
 use self::layout::Layout;
 use self::meta::Meta;
@@ -48,6 +49,7 @@ pub struct RowWriter<'a> {
     encoder: &'a dyn Encoder,
     scratch: Scratch,
     meta: Meta,
+    gaps: Gaps,
     raw_ids: RawIds,
     has_warned_of_size: bool,
 }
@@ -59,9 +61,15 @@ impl<'a> RowWriter<'a> {
             encoder,
             scratch: Scratch::default(),
             meta: Meta::new(),
+            gaps: Gaps::default(),
             raw_ids: RawIds::new(),
             has_warned_of_size: false,
         }
+    }
+
+    /// The positions of the columns that the last row has no cell for.
+    pub fn omitted(&self) -> &[usize] {
+        &self.gaps.omitted
     }
 
     /// Appends one row to `out`, or nothing. Returns how many of its values were changed.
@@ -76,7 +84,7 @@ impl<'a> RowWriter<'a> {
         let mut row = Row::new(self.rules, table, record, undeclared);
         let raw_id = self.raw_ids.next();
         loop {
-            let encoded = row.encode(self.encoder, raw_id, &mut self.scratch, &mut self.meta, out);
+            let encoded = row.encode(self.encoder, raw_id, &mut self.scratch, &mut self.meta, &mut self.gaps, out);
             self.scratch.release();
             if encoded.as_ref().is_ok_and(|&bundle_fits| bundle_fits) && out.len() - start <= types.limits().row_bytes {
                 return Ok(self.meta.losses);

@@ -70,8 +70,8 @@ pub trait Store: Send {
     /// `None` if the stage is not where `stage` says: it has changed hands, or is gone. So is a repeat.
     fn claim(&mut self, target: &Target, stage: &Stage, owner: Stamp) -> DbResult<Option<(Stage, u64)>>;
 
-    /// Adds all of the rows or none. A repeat adds them again.
-    fn load(&mut self, load: &Load) -> DbResult<Loaded>;
+    /// Adds all of the rows or none. A repeat adds them again. There are several loads only for related tables.
+    fn load(&mut self, loads: &[Load]) -> DbResult<Loaded>;
 
     /// Copies to `to` each delete that is the newest row of its key in `from`, so that an older update in `to` loses
     /// against it. Both have the same key. A repeat changes no merge's result.
@@ -80,10 +80,12 @@ pub trait Store: Send {
     fn pass_deletes(&mut self, target: &Target, from: &Part, to: &Part) -> DbResult<Option<u64>>;
 
     /// Removes the rows that are replaced and applies the parts in order, all in one step for a reader. Only a merge
-    /// under `merge_commit_rows` takes several. The stages are then discarded.
+    /// of several parts, or under `merge_commit_rows`, takes more. The stages are then discarded. There are several
+    /// `tables` only if they are related, and parents come first. Changes that were valid in the order in which they
+    /// came meet no constraint in their way.
     ///
     /// If a stage outlives a fault, publishing it again adds no row twice. Two runs may merge a sealed one at once.
-    fn publish(&mut self, publish: &Publish) -> DbResult<Published>;
+    fn publish(&mut self, tables: &[Publish], timing: Timing) -> DbResult<Published>;
 
     /// Stores rows that never reached a stage or the table. A repeat stores them again.
     fn quarantine(&mut self, target: &Target, rejections: &[Rejection]) -> DbResult<()>;

@@ -1,7 +1,9 @@
 //! What the operations of a `Store` take and give.
 
+use std::collections::HashMap;
+
 use super::error::{Class, DbError, DbResult};
-use crate::model::column::{Column, TableName};
+use crate::model::column::{Column, Fill, TableName};
 use crate::model::rows::RowSource;
 use crate::model::stage::{KeyColumns, Part, Stage};
 use crate::model::stream::Replaces;
@@ -47,6 +49,16 @@ pub struct Target {
     pub generation: Column,
     /// As in its `Description`.
     pub row_key: Vec<String>,
+    /// As in its `Description`.
+    pub filled: HashMap<String, Fill>,
+    /// The source's name for each column that is named otherwise.
+    pub fields: HashMap<String, String>,
+    /// Its stream is change data capture, in which a row with a null cursor is a snapshot.
+    pub is_cdc: bool,
+    /// It refers to itself, or a foreign key ties it to another table of this run.
+    pub is_related: bool,
+    /// Two rows with different keys can clash.
+    pub has_unique_values: bool,
     /// Stored with each quarantined row.
     pub sync_id: i64,
 }
@@ -118,12 +130,13 @@ pub enum Loaded {
     Fenced,
 }
 
+#[derive(Clone, Copy)]
 pub struct Publish<'a> {
     pub target: &'a Target,
     pub replaces: Replaces,
     /// Whether rows without a raw id stay.
     pub keeps_foreign_rows: bool,
-    /// One, unless rows are replaced.
+    /// The oldest first.
     pub parts: &'a [Part],
     /// Stages whose rows are replaced along with the table's.
     pub superseded: &'a [Stage],
@@ -133,15 +146,23 @@ pub struct Publish<'a> {
     pub confirm: &'a dyn Fn() -> DbResult<()>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timing {
+    /// More rows may come, so one that a table rejects may yet be superseded, or get the row that it refers to.
+    Interim,
+    Final,
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Published {
-    Done {
-        quarantined: u64,
-    },
+    /// With how many rows of each table were quarantined.
+    Done(Vec<u64>),
+    /// An interim merge met a rejected row, with this cause. Its rows stay staged.
+    Postponed(String),
     /// A stage has changed hands, or is gone. A replacement has not taken effect.
     Fenced,
-    /// A part does not hold the rows that its owner counted. Nothing was published.
-    Miscounted,
+    /// A part, which this describes, does not hold the rows that its owner counted. It was not published.
+    Miscounted(String),
 }
 
 pub struct Rejection<'a> {
@@ -166,8 +187,8 @@ impl Obstacle<'_> {
             ),
             Self::Cascade { child } => format!(
                 "replacing the rows of {table} would delete or change those of {child} that refer to them, by the \
-                 ON DELETE action (CASCADE, SET NULL or SET DEFAULT) of its foreign key. Sync the stream with \
-                 append_dedup, or remove that action"
+                 ON DELETE action (CASCADE, SET NULL or SET DEFAULT) of its foreign key, though their key may come \
+                 back. Sync the stream with append_dedup, or remove that action"
             ),
             Self::AllRowsRejected => {
                 format!("every row of the replacement was rejected, so {table} keeps its old rows")
@@ -175,9 +196,4 @@ impl Obstacle<'_> {
         };
         DbError::new(Class::Config, message)
     }
-}
-
-/// The first of `children` that a replacement of `table` would harm. An overwrite removes its own referring rows anyway.
-pub fn harmed_child<'a>(table: &TableName, replaces: Replaces, children: &'a [TableName]) -> Option<&'a TableName> {
-    children.iter().find(|child| *child != table || replaces != Replaces::Everything)
 }

@@ -42,7 +42,7 @@ class Column:
     type: str  # As information_schema spells it.
     storage: str
     required: bool
-    default: str | None  # Only reported: a load or an INSERT that leaves the column out stores null.
+    default: str | None  # For a line of a load that lacks the key. An INSERT that leaves the column out stores null.
 
     def read(self, text: str | None) -> str | None:
         """What strict mode makes of a loaded value."""

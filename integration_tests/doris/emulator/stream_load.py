@@ -129,7 +129,7 @@ class Backend(Node):
         for line in body.splitlines():
             try:
                 record = json.loads(line, parse_int=str, parse_float=str)
-                rows.append([column.read(record.get(column.name)) for column in table.columns])
+                rows.append([column.read(record.get(column.name, column.default)) for column in table.columns])
             except (DorisError, ValueError, ArithmeticError) as error:
                 del database.labels[label]
                 return self.end(

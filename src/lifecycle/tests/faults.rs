@@ -65,6 +65,14 @@ fn a_dedup_with_a_new_field_that_takes_over_a_delete() {
 }
 
 #[test]
+fn a_dedup_that_merges_on_its_way() {
+    let run = Run { merges_each_batch: true, ..dedup(&[&[(-1, 5), (2, 1)], &[(3, 1)]]) };
+    assert_recovers(&after(&[dedup(&[&[(1, 1)]])]), &run, &[(2, 1), (3, 1)]);
+    let late_update = Run { batches: vec![vec![(-1, 5)], vec![(2, 1)], vec![(1, 3)]], ..run };
+    assert_eq!(rows_of(&after(&[dedup(&[&[(1, 1)]]), late_update]).into(), "users"), [(2, 1)]);
+}
+
+#[test]
 fn an_overwrite_of_a_table_with_staged_rows() {
     let start = after(&[dedup(&[&[(1, 1)]]), dedup(&[&[(2, 1)]]).unfinished()]);
     assert_recovers(&start, &overwrite(&[&[(3, 1)], &[(4, 1)]]), &[(3, 1), (4, 1)]);

@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 
 use serde_json::json;
 
-use super::{abandon, finish, load, prepare};
+use super::{Member, abandon, load, prepare, publish};
 use crate::airbyte::catalog::Catalog;
 use crate::airbyte::message::Record;
 use crate::airbyte::streams;
@@ -17,8 +17,8 @@ use crate::model::rows::RowBuffer;
 use crate::model::stage::STOPPED_CLOCK;
 use crate::model::stream::{Replaces, StreamSpec};
 use crate::row::{RowWriter, Rules, Undeclared};
-use crate::store::Store;
 use crate::store::memory::{Database, JsonEncoder, MemoryStore, PlainTypes, Script};
+use crate::store::{Store, Timing};
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let mut config = json!({"raw_data_schema": "raw"});
@@ -40,6 +40,7 @@ struct Run {
     /// Beside `id` and `at`, and with the id as its value.
     extra_field: Option<&'static str>,
     batches: Vec<Vec<Change>>,
+    merges_each_batch: bool,
     reaches_the_end: bool,
     clock: u64,
 }
@@ -59,6 +60,7 @@ fn run_in(mode: &'static str, batches: &[&[Change]]) -> Run {
         key: "id",
         extra_field: None,
         batches,
+        merges_each_batch: false,
         reaches_the_end: true,
         clock: 1000,
     }
@@ -106,6 +108,7 @@ impl Run {
         let table = prepare(store, rules, vec![self.spec()])?.remove(0);
         let (mut writer, extra_name) =
             (RowWriter::new(rules, &JsonEncoder), format!("{:?}", self.extra_field.unwrap_or("id")));
+        let members = [Member { table: &table, rejected: 0, confirm: &|| Ok(()) }];
         for batch in &self.batches {
             let mut rows = RowBuffer::default();
             for (id, at) in batch {
@@ -118,11 +121,14 @@ impl Run {
                 );
                 rows.mark_row();
             }
-            load(store, rules.types, &table, &rows.rows(), false)?;
+            load(store, rules.types, &[(&table, &rows.rows())], false)?;
             *loaded += 1;
+            if self.merges_each_batch {
+                publish(store, rules, &members, Timing::Interim)?;
+            }
         }
         if self.reaches_the_end {
-            finish(store, rules, &table, 0, &|| Ok(()))?;
+            publish(store, rules, &members, Timing::Final)?;
         } else if table.spec.replaces != Replaces::Nothing {
             abandon(store, &table)?;
         }

@@ -14,7 +14,7 @@ pub use self::types::{JsonEncoder, PlainTypes};
 use super::error::{Class, DbError, DbResult};
 use super::{
     Depth, Finding, Load, Loaded, Migrated, MigrationError, NewStage, Publish, Published, Question, Rejection, SetUp,
-    Store, Target,
+    Store, Target, Timing,
 };
 use crate::model::change::Migration;
 use crate::model::column::{Description, TableName};
@@ -89,7 +89,8 @@ impl Store for MemoryStore<'_> {
         self.run(|database, _| Ok(database.claim(stage, owner)))
     }
 
-    fn load(&mut self, load: &Load) -> DbResult<Loaded> {
+    fn load(&mut self, loads: &[Load]) -> DbResult<Loaded> {
+        let [load] = loads else { panic!("no table in memory is related to another") };
         self.run(|database, _| Ok(database.load(load)))
     }
 
@@ -97,7 +98,8 @@ impl Store for MemoryStore<'_> {
         self.run(|database, _| Ok(publish::pass_deletes(database, from, to)))
     }
 
-    fn publish(&mut self, publish: &Publish) -> DbResult<Published> {
+    fn publish(&mut self, tables: &[Publish], _: Timing) -> DbResult<Published> {
+        let [publish] = tables else { panic!("no table in memory is related to another") };
         self.run(|database, stops| publish::publish(database, publish, stops))
     }
 

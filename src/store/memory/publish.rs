@@ -62,7 +62,7 @@ pub fn publish(database: &mut Database, publish: &Publish, leaves_stages: bool) 
         let Some(staged) = database.tables.get(&part.stage.table.name) else { return Ok(Published::Fenced) };
         let found = staged.rows.len() as u64;
         if part.rows.is_some_and(|rows| found < rows || (found > rows && replaces)) {
-            return Ok(Published::Miscounted);
+            return Ok(Published::Miscounted(part.stage.table.to_string()));
         }
         apply(&mut table, &staged.rows, part);
     }
@@ -77,5 +77,5 @@ pub fn publish(database: &mut Database, publish: &Publish, leaves_stages: bool) 
             left.rows.clear();
         }
     }
-    Ok(Published::Done { quarantined: 0 })
+    Ok(Published::Done(vec![0]))
 }

@@ -1,5 +1,6 @@
 //! How a database spells its statements, and what they can do. Nothing here does I/O.
 
+use super::merge::Merge;
 use crate::model::column::{Column, SqlType, TableName};
 use crate::model::names::{self, Style};
 use crate::model::types::{KeyIndex, Types};
@@ -65,6 +66,11 @@ pub trait Dialect: Types {
 
     fn literal(&self, text: &str) -> String;
 
+    /// An expression for a JSON column, from its text.
+    fn json_literal(&self, json: &str) -> String {
+        self.literal(json)
+    }
+
     fn quote(&self, name: &str) -> String {
         format!("\"{}\"", name.replace('"', "\"\""))
     }
@@ -115,9 +121,9 @@ pub trait Dialect: Types {
         format!("CREATE INDEX {} ON {} ({terms})", self.quote(name), self.table(table))
     }
 
-    /// An index that finds rows by the plain value of a short column.
-    fn create_lookup_index(&self, table: &TableName, name: &str, column: &Column) -> String {
-        self.create_index(table, name, &self.quote(&column.name))
+    /// An index that finds rows by the plain values of short columns.
+    fn create_lookup_index(&self, table: &TableName, name: &str, columns: &[Column]) -> String {
+        self.create_index(table, name, &self.column_list(columns))
     }
 
     fn drop_index(&self, table: &TableName, name: &str) -> String {
@@ -132,6 +138,9 @@ pub trait Dialect: Types {
     fn key_index_terms(&self, _key: &[Column]) -> String {
         String::new()
     }
+
+    /// A condition that `t` and `s` have one key, in which null equals null. It lets a join find `t` quickly.
+    fn same_key(&self, merge: &Merge) -> String;
 
     /// An expression that is equal for equal values, text by its bytes, whatever the collation.
     fn identity(&self, value: &str, sql_type: &SqlType) -> String;

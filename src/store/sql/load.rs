@@ -24,6 +24,13 @@ impl SqlVendor {
 
     /// Writes `rows` in as many statements as the limits ask for, and checks the database's count.
     pub fn insert(&self, session: &mut dyn Session, table: &TableName, columns: &[Column], rows: Rows) -> DbResult<()> {
+        if rows.has_omissions() {
+            for (omitted, rows) in rows.by_omitted_columns() {
+                let kept = columns.iter().enumerate().filter(|(position, _)| !omitted.contains(position));
+                self.insert(session, table, &kept.map(|(_, column)| column.clone()).collect::<Vec<_>>(), rows.rows())?;
+            }
+            return Ok(());
+        }
         for part in self.statements(columns, rows) {
             if session.insert(table, columns, part)? != part.count() as u64 {
                 return Err(DbError::rows_skipped());
@@ -52,6 +59,28 @@ pub fn load(db: &mut RetryingSession, load: &Load) -> DbResult<Loaded> {
             Some(rows) => bisect(db, table, load.columns, rows, cause),
             None => Loaded::Rejected { cause, row: None },
         }),
+        Err(fault) => Err(fault),
+    }
+}
+
+/// For the stages of related tables, which only a database with transactions has.
+pub fn load_together(db: &mut RetryingSession, loads: &[Load]) -> DbResult<Loaded> {
+    let vendor = db.vendor;
+    let committed = db.commit_once(&loads[0].table.schema, None, |session| {
+        let mut statements = 0;
+        for Load { stage, columns, rows, .. } in loads {
+            let (Some(stage), Some(rows)) = (stage, rows.in_memory()) else {
+                return Err(DbError::new(Class::Internal, "only rows in memory can be staged together"));
+            };
+            vendor.insert(session, &stage.table, columns, rows)?;
+            statements += vendor.statements(columns, rows).count();
+        }
+        Ok(statements)
+    });
+    match committed {
+        Ok(statements) => Ok(Loaded::Committed { statements }),
+        Err(fault) if fault.class == Class::MissingTable => Ok(Loaded::Fenced),
+        Err(cause) if cause.class == Class::Rejected => Ok(Loaded::Rejected { cause, row: None }),
         Err(fault) => Err(fault),
     }
 }

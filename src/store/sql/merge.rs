@@ -1,9 +1,11 @@
 //! The rules of a deduplicating merge as SQL fragments, which each dialect builds its statements from.
 //! In them `s` is a staged row and `t` a stored one.
 
+use std::collections::HashMap;
+
 use super::Dialect;
 use super::dialect::join;
-use crate::model::column::{Column, TableName};
+use crate::model::column::{Column, Fill, TableName};
 use crate::model::kind::Kind;
 use crate::model::stage::{Deletes, KeyColumns, Part};
 use crate::store::Target;
@@ -11,13 +13,14 @@ use crate::store::Target;
 pub const ALL_ROWS: &str = "1 = 1";
 /// A row's rank among those of its key, from 1 for the newest.
 pub const PLACE: &str = "_airbyte_place";
+pub const SNAPSHOT_AT: &str = "_airbyte_snapshot_at";
 
 #[derive(Clone, Copy)]
 pub struct Merge<'a> {
     pub dialect: &'a dyn Dialect,
     pub table: &'a TableName,
     pub staging: &'a TableName,
-    /// A condition on the staging table's unqualified columns that keeps all rows of a key or none.
+    /// A condition on `s`. Of the rows that meet it, the newest of each key is applied.
     pub filter: &'a str,
     pub columns: &'a [Column],
     /// Empty if all staged rows are added.
@@ -28,6 +31,21 @@ pub struct Merge<'a> {
     pub deletes: &'a Deletes,
     /// As in the table's `Description`.
     pub row_key: &'a [String],
+    pub filled: &'a HashMap<String, Fill>,
+    pub snapshots: Snapshots,
+    /// A condition on `t` under which it loses, however new it is.
+    pub superseded: Option<&'a str>,
+    /// No staged key is null, and the table has an index on the key's plain columns.
+    pub has_plain_key: bool,
+}
+
+/// In change data capture, a row with a null cursor is a snapshot. It supersedes the rows that were emitted before it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Snapshots {
+    Never,
+    Possible,
+    /// Each staged row is a snapshot, or follows one that is staged.
+    Staged,
 }
 
 impl<'a> Merge<'a> {
@@ -50,21 +68,74 @@ impl<'a> Merge<'a> {
             extracted_at: &target.extracted_at,
             deletes: &Deletes::Never,
             row_key: &target.row_key,
+            filled: &target.filled,
+            snapshots: if target.is_cdc { Snapshots::Possible } else { Snapshots::Never },
+            superseded: None,
+            has_plain_key: false,
         }
     }
 
-    /// A subquery with `values` of each row `s` of `table`, and its [`PLACE`].
-    pub fn ranked(&self, table: &TableName, values: &str) -> String {
+    /// Puts the rows `s` of one key into one window.
+    pub fn partition(&self) -> String {
+        format!("PARTITION BY {}", self.key_terms())
+    }
+
+    pub fn key_terms(&self) -> String {
         // Where trailing spaces do not count, only the order tells such texts apart.
         let texts = self.key.iter().filter(|column| column.kind() == Kind::Text);
         let texts =
             texts.flat_map(|column| self.dialect.sort_terms(&self.of("s", column), &column.sql_type).split_off(1));
-        let key = join([self.key_of("s")].into_iter().chain(texts), ", ", |term| term);
+        join([self.key_of("s")].into_iter().chain(texts), ", ", |term| term)
+    }
+
+    /// A subquery with `values` of each staged row `s` that meets the filter, and its [`PLACE`].
+    pub fn ranked(&self, values: &str) -> String {
         format!(
-            "(SELECT {values}, row_number() OVER (PARTITION BY {key} ORDER BY {}) AS {PLACE} FROM {} s)",
+            "(SELECT {values}, row_number() OVER ({} ORDER BY {}) AS {PLACE} FROM {} s WHERE {})",
+            self.partition(),
             self.newest_first("s"),
-            self.dialect.table(table)
+            self.dialect.table(self.staging),
+            self.filter
         )
+    }
+
+    /// A filter for the newest row of each key.
+    pub fn winners(&self) -> String {
+        let (staged, ranked) = (self.of("s", self.raw_id), self.of("r", self.raw_id));
+        format!("{staged} IN (SELECT {ranked} FROM {} r WHERE r.{PLACE} = 1)", self.ranked(&staged))
+    }
+
+    /// The columns that rank the rows of `s`, each once.
+    pub fn ranking_values(&self) -> String {
+        let all = [self.raw_id, self.extracted_at].into_iter().chain(self.key).chain(self.cursor);
+        let values: indexmap::IndexSet<_> = all.map(|column| self.of("s", column)).collect();
+        join(values, ", ", |value| value)
+    }
+
+    /// The cursor, if a null in it makes a row a snapshot.
+    pub fn snapshot_cursor(&self) -> Option<&'a Column> {
+        self.cursor.filter(|_| self.snapshots != Snapshots::Never)
+    }
+
+    /// A subquery with `values` of each staged row that meets the filter, and when its key's last snapshot was emitted,
+    /// as [`SNAPSHOT_AT`].
+    pub fn with_snapshot_time(&self, values: &str, cursor: &Column) -> String {
+        format!(
+            "(SELECT {values}, max(CASE WHEN {} IS NULL THEN {} END) OVER ({}) AS {SNAPSHOT_AT} FROM {} s WHERE {})",
+            self.of("s", cursor),
+            self.of("s", self.extracted_at),
+            self.partition(),
+            self.dialect.table(self.staging),
+            self.filter
+        )
+    }
+
+    /// Filters for the rows of keys that have no staged snapshot, and for the others that theirs does not supersede.
+    pub fn split_by_snapshot(&self, cursor: &Column) -> [String; 2] {
+        let (raw_id, emitted) = (self.of("s", self.raw_id), self.of("s", self.extracted_at));
+        let rows = self.with_snapshot_time(&format!("{raw_id}, {emitted}"), cursor);
+        [format!("s.{SNAPSHOT_AT} IS NULL"), format!("{emitted} >= s.{SNAPSHOT_AT}")]
+            .map(|condition| format!("{raw_id} IN (SELECT {raw_id} FROM {rows} s WHERE {condition})"))
     }
 
     pub fn of(&self, alias: &str, column: &Column) -> String {
@@ -104,13 +175,35 @@ impl<'a> Merge<'a> {
 
     /// Whether the staged row is at least as new as the stored one; null is oldest. Never null itself.
     pub fn staged_wins(&self) -> String {
-        let cases = join(self.age_terms("s").iter().zip(self.age_terms("t")), " ", |(staged, stored)| {
+        self.wins_over_stored("s")
+    }
+
+    pub fn wins_over_stored(&self, alias: &str) -> String {
+        let superseded = self.superseded.map(|condition| format!("WHEN {condition} THEN TRUE"));
+        let by_emission = self.snapshot_cursor().map(|cursor| {
+            let [staged, stored] = [alias, "t"].map(|alias| self.of(alias, self.extracted_at));
+            let applies = match self.snapshots {
+                Snapshots::Staged => ALL_ROWS.to_owned(),
+                _ => format!("({} IS NULL OR {} IS NULL)", self.of(alias, cursor), self.of("t", cursor)),
+            };
+            format!(
+                "WHEN {applies} AND {staged} > {stored} THEN TRUE WHEN {applies} AND {staged} < {stored} THEN FALSE"
+            )
+        });
+        let by_age = self.age_terms(alias).into_iter().zip(self.age_terms("t")).map(|(staged, stored)| {
             format!(
                 "WHEN {staged} > {stored} OR ({staged} IS NOT NULL AND {stored} IS NULL) THEN TRUE \
                  WHEN {staged} < {stored} OR ({staged} IS NULL AND {stored} IS NOT NULL) THEN FALSE"
             )
         });
-        format!("CASE {cases} ELSE TRUE END")
+        format!(
+            "CASE {} ELSE TRUE END",
+            join(superseded.into_iter().chain(by_emission).chain(by_age), " ", |case| case)
+        )
+    }
+
+    pub fn is_identity(&self, column: &Column) -> bool {
+        self.filled.get(&column.name) == Some(&Fill::Identity)
     }
 
     pub fn assignments(&self) -> String {
@@ -119,6 +212,7 @@ impl<'a> Merge<'a> {
 
     /// `qualifier` goes before each assigned column's name.
     pub fn assignments_to(&self, qualifier: &str) -> String {
-        join(self.columns, ", ", |column| format!("{qualifier}{0} = s.{0}", self.dialect.quote(&column.name)))
+        let assigned = self.columns.iter().filter(|column| !self.is_identity(column));
+        join(assigned, ", ", |column| format!("{qualifier}{0} = s.{0}", self.dialect.quote(&column.name)))
     }
 }

@@ -24,12 +24,11 @@ pub use self::ledger::Ledger;
 pub use self::load::Loader;
 use self::publish::Publisher;
 pub use self::retrying::RetryingSession;
-use self::session::Hazard;
 pub use self::session::Session;
 use super::error::DbResult;
 use super::{
     Depth, Finding, Load, Loaded, Migrated, MigrationError, NewStage, Publish, Published, Question, Rejection, SetUp,
-    Store, Target, Vendor,
+    Store, Target, Timing, Vendor,
 };
 use crate::config::Settings;
 use crate::model::change::Migration;
@@ -111,14 +110,19 @@ impl Store for RetryingSession<'_> {
     }
 
     fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>> {
+        let dialect = self.dialect();
         self.retry(|session| {
             let mut described = session.describe(schema, tables)?;
-            for (table, hazard) in session.hazards(schema, tables)? {
-                let Some(description) = described.get_mut(&table) else { continue };
-                match hazard {
-                    Hazard::Cascade { child } => description.cascades_to.push(child),
-                    Hazard::NotDurable { fix } => description.to_make_durable = Some(fix),
+            for reference in session.references(schema, tables)? {
+                for (name, description) in &mut described {
+                    let is_this = |end| dialect.is_same_table(end, &TableName::new(schema, name));
+                    if is_this(&reference.child) || is_this(&reference.parent) {
+                        description.references.push(reference.clone());
+                    }
                 }
+            }
+            for (table, fix) in session.durability_fixes(schema, tables)? {
+                described.entry(table).and_modify(|description| description.to_make_durable = Some(fix));
             }
             for (table, _) in session.replication_fixes(schema, tables)? {
                 described.entry(table).and_modify(|description| description.lacks_replica_identity = true);
@@ -143,16 +147,19 @@ impl Store for RetryingSession<'_> {
         stages::claim(self, target, stage, owner)
     }
 
-    fn load(&mut self, load: &Load) -> DbResult<Loaded> {
-        load::load(self, load)
+    fn load(&mut self, loads: &[Load]) -> DbResult<Loaded> {
+        match loads {
+            [load] => load::load(self, load),
+            _ => load::load_together(self, loads),
+        }
     }
 
     fn pass_deletes(&mut self, target: &Target, from: &Part, to: &Part) -> DbResult<Option<u64>> {
         stages::pass_deletes(self, target, from, to)
     }
 
-    fn publish(&mut self, publish: &Publish) -> DbResult<Published> {
-        publish::publish(self, publish)
+    fn publish(&mut self, tables: &[Publish], timing: Timing) -> DbResult<Published> {
+        publish::publish(self, tables, timing)
     }
 
     fn quarantine(&mut self, target: &Target, rejections: &[Rejection]) -> DbResult<()> {

@@ -1,12 +1,12 @@
 //! One connection to the database.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::merge::ALL_ROWS;
 use super::records::Records;
 use super::{Dialect, registry};
 use crate::model::change::Retype;
-use crate::model::column::{Column, Description, TableName};
+use crate::model::column::{Column, Description, Reference, TableName};
 use crate::model::rows::Rows;
 use crate::model::stage::Stamp;
 use crate::store::error::{Class, DbError, DbResult};
@@ -16,7 +16,8 @@ pub type TextRows = Vec<Vec<Option<String>>>;
 /// Keeps transactions of any process apart.
 pub struct Lock {
     pub subject: Subject,
-    pub name: String,
+    /// Sorted, so that two who want the same ones do not deadlock.
+    pub names: Vec<String>,
     /// The bookkeeping table to lock in its place, where locks have no names. It may not exist yet.
     pub table: TableName,
 }
@@ -36,7 +37,7 @@ pub enum Subject {
 
 impl Lock {
     fn new(dialect: &dyn Dialect, schema: &str, subject: Subject, name: String) -> Self {
-        Self { subject, name: format!("destination-sql {name}"), table: registry::table(dialect, schema) }
+        Self { subject, names: vec![format!("destination-sql {name}")], table: registry::table(dialect, schema) }
     }
 
     pub fn set_up(dialect: &dyn Dialect, schema: &str) -> Self {
@@ -51,25 +52,14 @@ impl Lock {
         Self::new(dialect, &table.schema, Subject::Table, format!("table {table}"))
     }
 
+    /// There must be at least one.
+    pub fn tables(dialect: &dyn Dialect, tables: &[&TableName]) -> Self {
+        let names: BTreeSet<_> = tables.iter().flat_map(|table| Self::table(dialect, table).names).collect();
+        Self { names: names.into_iter().collect(), ..Self::table(dialect, tables[0]) }
+    }
+
     pub fn stage(dialect: &dyn Dialect, table: &TableName, id: Stamp) -> Self {
         Self::new(dialect, &table.schema, Subject::Stage, format!("stage {id}"))
-    }
-}
-
-/// A way in which a table could cost the user rows.
-pub enum Hazard {
-    /// Deleting a row deletes or changes those of `child` that refer to it.
-    Cascade { child: TableName },
-    /// A crash of the server empties it, unless the user runs `fix`.
-    NotDurable { fix: String },
-}
-
-impl Hazard {
-    pub fn child(self) -> Option<TableName> {
-        match self {
-            Self::Cascade { child } => Some(child),
-            Self::NotDurable { .. } => None,
-        }
     }
 }
 
@@ -123,8 +113,13 @@ pub trait Session: Send {
         None
     }
 
-    /// Each with its table's name.
-    fn hazards(&mut self, _schema: &str, _tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
+    /// The enforced foreign keys from or to any of `tables`. A database that has them must have savepoints.
+    fn references(&mut self, _schema: &str, _tables: &[&str]) -> DbResult<Vec<Reference>> {
+        Ok(Vec::new())
+    }
+
+    /// For each of `tables` that a crash of the server empties: its name, and a statement that prevents that.
+    fn durability_fixes(&mut self, _schema: &str, _tables: &[&str]) -> DbResult<Vec<(String, String)>> {
         Ok(Vec::new())
     }
 
@@ -159,6 +154,11 @@ pub trait Session: Send {
         Ok(())
     }
 
+    /// Checks what has been deferred so far, and from then on defers every constraint that allows it.
+    fn check_and_defer_constraints(&mut self) -> DbResult<()> {
+        Ok(())
+    }
+
     /// Then one statement needs no savepoint.
     fn undoes_a_failed_statement_alone(&self) -> bool {
         false
@@ -175,21 +175,23 @@ impl dyn Session + '_ {
         result
     }
 
-    /// Undoes `work` alone if it fails, and leaves the transaction usable.
-    pub fn savepoint<T>(&mut self, work: impl FnOnce(&mut Self) -> DbResult<T>) -> DbResult<T> {
+    /// Undoes `work` alone if it is rejected, and leaves the transaction usable. One inside another needs another name.
+    pub fn savepoint<T>(&mut self, name: &str, work: impl FnOnce(&mut Self) -> DbResult<T>) -> DbResult<T> {
         if self.undoes_a_failed_statement_alone() {
             return work(self);
         }
-        self.execute("SAVEPOINT attempt")?;
+        self.execute(&format!("SAVEPOINT {name}"))?;
         let result = work(self);
         match &result {
             Ok(_) => {}
-            Err(error) if error.class == Class::Rejected && self.execute("ROLLBACK TO SAVEPOINT attempt").is_ok() => {}
+            Err(error)
+                if error.class == Class::Rejected && self.execute(&format!("ROLLBACK TO SAVEPOINT {name}")).is_ok() => {
+            }
             // The whole transaction is gone, so there is nothing to go on with.
             Err(error) if error.class == Class::Rejected => return Err(DbError::new(Class::Config, &error.message)),
             Err(_) => return result,
         }
-        self.execute("RELEASE SAVEPOINT attempt")?;
+        self.execute(&format!("RELEASE SAVEPOINT {name}"))?;
         result
     }
 
@@ -218,6 +220,23 @@ impl dyn Session + '_ {
         self.count(&format!("SELECT count(*) FROM {}{filter}", dialect.table(table)))
     }
 
+    /// `None` if the work is rejected, and so undone.
+    pub fn unless_rejected<T>(
+        &mut self,
+        name: &str,
+        work: impl FnOnce(&mut Self) -> DbResult<T>,
+    ) -> DbResult<Option<T>> {
+        match self.savepoint(name, work) {
+            Err(fault) if fault.class == Class::Rejected => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Rows of integers, with null as 0.
+    pub fn numbers<const N: usize>(&mut self, sql: &str) -> DbResult<Vec<[u64; N]>> {
+        Ok(self.query(sql)?.into_iter().map(|row| fields(row).map(|text| text.parse().unwrap_or(0))).collect())
+    }
+
     /// The first value of the first row.
     pub fn text(&mut self, sql: &str) -> DbResult<Option<String>> {
         Ok(self.query(sql)?.into_iter().flatten().next().flatten())
@@ -238,4 +257,17 @@ impl dyn Session + '_ {
 pub fn fields<const N: usize>(row: Vec<Option<String>>) -> [String; N] {
     let mut values = row.into_iter();
     std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
+}
+
+/// Reads rows of: the child's schema and name, the constraint's name, the parent's schema and name, whether it
+/// cascades, and one column of each. Those of one constraint must be adjacent, and in order.
+pub fn references_in(rows: TextRows) -> Vec<Reference> {
+    let rows: Vec<[String; 8]> = rows.into_iter().map(fields).collect();
+    let reference = |rows: &[[String; 8]]| {
+        let [child_schema, child, _, parent_schema, parent, cascades, ..] = &rows[0];
+        let [columns, key] = [6, 7].map(|field| rows.iter().map(|row| row[field].clone()).collect());
+        let (child, parent) = (TableName::new(child_schema, child), TableName::new(parent_schema, parent));
+        Reference { child, columns, parent, key, cascades: cascades == "1" }
+    };
+    rows.chunk_by(|one, next| one[..3] == next[..3]).map(reference).collect()
 }

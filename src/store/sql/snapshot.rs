@@ -1,14 +1,16 @@
 //! Snapshots of a dialect's statements, all about one sample table. They are kept in `vendors/<name>/snapshots`, and
 //! `INSTA_UPDATE=always cargo test --lib` rewrites them.
 
+use std::collections::HashMap;
+
 use regex::Regex;
 
 use super::Dialect;
 use super::dialect::join;
-use super::merge::{ALL_ROWS, Merge};
+use super::merge::{ALL_ROWS, Merge, Snapshots};
 use super::publish::MergeDialect;
 use crate::model::change::Retype;
-use crate::model::column::{Column, TableName};
+use crate::model::column::{Column, Fill, TableName};
 use crate::model::kind::Kind;
 use crate::model::names::Style;
 use crate::model::rows::{Encoder, RowBuffer};
@@ -27,6 +29,7 @@ pub struct Sample<'a> {
     pub table: TableName,
     staging: TableName,
     deletes: Deletes,
+    filled: HashMap<String, Fill>,
     pub columns: Vec<Column>,
 }
 
@@ -50,6 +53,7 @@ impl<'a> Sample<'a> {
             directory,
             dialect,
             deletes,
+            filled: HashMap::new(),
             staging: table.sibling("staged"),
             table,
             columns: columns.map(column).into(),
@@ -115,7 +119,7 @@ impl<'a> Sample<'a> {
         self.assert("tables", schema.into_iter().chain(tables));
         if dialect.capabilities().has_indexes {
             let by_key = dialect.create_index(table, "by_key", &dialect.key_index_terms(&columns[..2]));
-            let lookup = dialect.create_lookup_index(table, "by_raw_id", &columns[3]);
+            let lookup = dialect.create_lookup_index(table, "by_raw_id", &columns[3..4]);
             self.assert("indexes", [by_key, lookup, dialect.drop_index(table, "by_key")]);
         }
 
@@ -151,6 +155,10 @@ impl<'a> Sample<'a> {
             extracted_at: &columns[4],
             deletes: &self.deletes,
             row_key: &[],
+            filled: &self.filled,
+            snapshots: Snapshots::Never,
+            superseded: None,
+            has_plain_key: false,
         }
     }
 }

@@ -192,7 +192,8 @@ pub fn pass_deletes(db: &mut RetryingSession, target: &Target, from: &Part, to: 
         metadata.into_iter().chain(key.all()).filter(|column| seen.insert(&column.name)).cloned().collect();
     let values = join(&columns, ", ", |column| merge.of("s", column));
     let read = if seen.contains(mark) { values.clone() } else { format!("{values}, s.{}", dialect.quote(mark)) };
-    let newest = merge.ranked(&from.stage.table, &read);
+    let Some(current) = unless_missing(db.retry(|session| current_rows(session, &merge)))? else { return Ok(None) };
+    let newest = Merge { filter: &current, ..merge }.ranked(&read);
     let select = format!("SELECT {values}, TRUE FROM {newest} s WHERE s.{PLACE} = 1 AND {}", merge.is_delete());
     let flag = Column::nullable(flag, dialect.sql_type(Kind::Boolean));
     let insert = dialect.insert_select(&to.stage.table, &[columns, vec![flag]].concat(), &select);
@@ -204,6 +205,14 @@ pub fn pass_deletes(db: &mut RetryingSession, target: &Target, from: &Part, to: 
         Ok(count(db)?.saturating_sub(before))
     };
     unless_missing(pass())
+}
+
+/// A filter for the rows that no staged snapshot supersedes.
+fn current_rows(session: &mut dyn Session, merge: &Merge) -> DbResult<String> {
+    let Some(cursor) = merge.snapshot_cursor() else { return Ok(ALL_ROWS.to_owned()) };
+    let is_snapshot = format!("{} IS NULL", merge.dialect.quote(&cursor.name));
+    let has_snapshots = session.has_row(merge.dialect, merge.staging, &is_snapshot)?;
+    Ok(if has_snapshots { merge.split_by_snapshot(cursor).join(" OR ") } else { ALL_ROWS.to_owned() })
 }
 
 /// Takes a stage's rows away as part of the open transaction. Follow its commit with [`discard`].

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::column::{Capacity, Column, Description, SqlType};
+use crate::model::column::{Capacity, Column, Description, Fill, SqlType};
 use crate::model::kind::Kind;
 use crate::store::error::DbResult;
 use crate::store::sql::session::fields;
@@ -51,6 +51,7 @@ fn describe_one(session: &mut dyn Session, dialect: &dyn Dialect, schema: &str, 
         let [name, column_type, is_nullable, key_model] = fields(row);
         let sql_type = sql_type(dialect, &column_type);
         found.row_key.extend((key_model == "UNI").then(|| name.clone()));
+        found.filled.extend(default.iter().map(|_| (name.clone(), Fill::Default)));
         found.defaults.extend(default.map(|text| (name.clone(), default_value(dialect, &text, &sql_type))));
         found.columns.push(Column { name, sql_type, required: is_nullable == "NO" });
     }

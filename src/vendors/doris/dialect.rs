@@ -1,10 +1,11 @@
-use super::types;
+use super::{merge, types};
 use crate::model::column::{Column, SqlType, TableName};
 use crate::model::kind::Kind;
 use crate::model::types::Limits;
 use crate::model::value::json::{self};
 use crate::store::sql::Dialect;
 use crate::store::sql::dialect::{Capabilities, join};
+use crate::store::sql::merge::Merge;
 
 /// STRING cannot be a key. Our keys are raw ids and table names.
 const KEY_TYPE: &str = "varchar(255)";
@@ -77,6 +78,10 @@ impl Dialect for DorisDialect {
     /// Without FORCE, each staging table would lie in the recycle bin for a day.
     fn drop_table(&self, table: &TableName) -> String {
         format!("DROP TABLE IF EXISTS {} FORCE", self.table(table))
+    }
+
+    fn same_key(&self, merge: &Merge) -> String {
+        merge::same_key(merge, "t")
     }
 
     /// Text always compares by its bytes. JSON cannot be compared at all, and some versions cast it without quotes.

@@ -10,6 +10,8 @@ use crate::model::value::{Cell, json};
 
 /// Stands where a key will. Like a line feed, it cannot occur in compact JSON.
 const KEY: u8 = 0;
+/// Stands for a column that the line leaves out.
+const OMITTED: u8 = 1;
 
 pub struct DorisEncoder;
 
@@ -41,6 +43,10 @@ impl Encoder for DorisEncoder {
         }
     }
 
+    fn omit(&self, out: &mut Vec<u8>) {
+        out.push(OMITTED);
+    }
+
     fn end_row(&self, out: &mut Vec<u8>) {
         out.push(b'\n');
     }
@@ -54,15 +60,14 @@ pub struct Lines<R> {
     next_joint: usize,
     /// How much of that joint has been read.
     offset: usize,
+    /// The line has its opening brace.
+    is_open: bool,
 }
 
 impl<R: BufRead> Lines<R> {
     pub fn new(columns: &[Column], rows: R) -> Self {
-        let key = |(position, column): (usize, &Column)| {
-            format!("{}{}:", if position == 0 { '{' } else { ',' }, json::quote(&column.name))
-        };
-        let joints = columns.iter().enumerate().map(key).chain(["}\n".to_owned()]).collect();
-        Self { rows, joints, next_joint: 0, offset: 0 }
+        let keys = columns.iter().map(|column| format!(",{}:", json::quote(&column.name)));
+        Self { rows, joints: keys.chain(["}\n".to_owned()]).collect(), next_joint: 0, offset: 0, is_open: false }
     }
 }
 
@@ -72,14 +77,22 @@ impl<R: BufRead> Read for Lines<R> {
         while filled < buffer.len() {
             let (rows, room) = (self.rows.fill_buf()?, &mut buffer[filled..]);
             let rows = &rows[..rows.len().min(room.len())];
-            match memchr::memchr2(KEY, b'\n', rows).unwrap_or(rows.len()) {
+            match memchr::memchr3(KEY, OMITTED, b'\n', rows).unwrap_or(rows.len()) {
                 _ if rows.is_empty() => break,
+                0 if rows[0] == OMITTED => {
+                    self.next_joint += 1;
+                    self.rows.consume(1);
+                }
                 0 => {
                     let joint = self.joints[self.next_joint].as_bytes();
                     let length = (&joint[self.offset..]).read(room)?;
+                    if !std::mem::replace(&mut self.is_open, true) {
+                        room[0] = b'{';
+                    }
                     (filled, self.offset) = (filled + length, self.offset + length);
                     if self.offset == joint.len() {
                         (self.next_joint, self.offset) = ((self.next_joint + 1) % self.joints.len(), 0);
+                        self.is_open = self.next_joint > 0;
                         self.rows.consume(1);
                     }
                 }

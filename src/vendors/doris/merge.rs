@@ -31,16 +31,16 @@ pub fn statement(merge: &Merge, rewrite: &Rewrite) -> String {
     }
 }
 
+/// Of `alias` and `s`. `<=>` takes null to equal null, and is still a hash join.
+pub fn same_key(merge: &Merge, alias: &str) -> String {
+    join(merge.key, " AND ", |column| format!("{} <=> {}", merge.identity(alias, column), merge.identity("s", column)))
+}
+
 fn deduplicate(merge: &Merge, rewrite: &Rewrite, replaced: String) -> String {
     let dialect = merge.dialect;
     let (table, staging, filter) = (dialect.table(merge.table), dialect.table(merge.staging), merge.filter);
     let (is_delete, wins) = (merge.is_delete(), merge.staged_wins());
-    // `<=>` takes null to equal null, and is still a hash join.
-    let same_key = |alias: &str| {
-        join(merge.key, " AND ", |column| {
-            format!("{} <=> {}", merge.identity(alias, column), merge.identity("s", column))
-        })
-    };
+    let same_key = |alias: &str| same_key(merge, alias);
     let ranked = |alias: &str| {
         let (key, order) = (merge.key_of(alias), merge.newest_first(alias));
         format!("SELECT {alias}.*, row_number() OVER (PARTITION BY {key} ORDER BY {order}) AS {PLACE}")

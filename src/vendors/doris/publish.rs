@@ -3,19 +3,31 @@
 
 use super::dialect::DorisDialect;
 use super::merge::{self, Rewrite};
-use crate::model::column::{Column, TableName};
+use crate::model::column::{Column, Description, TableName};
 use crate::model::kind::Kind;
 use crate::model::stage::{Deletes, Part, Stage};
 use crate::model::stream::Replaces;
 use crate::model::types::Types;
 use crate::store::error::{Class, DbError, DbResult};
-use crate::store::sql::merge::Merge;
+use crate::store::sql::dialect::join;
+use crate::store::sql::merge::{Merge, Snapshots};
 use crate::store::sql::publish::{self, Piece, Publisher, Transfer};
 use crate::store::sql::{Dialect, RetryingSession, Session, stage_names};
-use crate::store::{Obstacle, Publish, RowFilter};
+use crate::store::{Obstacle, Publish, RowFilter, Timing};
 
 impl Publisher for DorisDialect {
-    fn publish(&self, db: &mut RetryingSession, publish: &Publish) -> DbResult<u64> {
+    fn publish(&self, db: &mut RetryingSession, tables: &[Publish], _: Timing) -> DbResult<Vec<u64>> {
+        // Doris has no foreign keys, so there is only one.
+        tables.iter().map(|publish| self.publish_table(db, publish)).collect()
+    }
+
+    fn retire(&self, _session: &mut dyn Session, _publish: &Publish, _stage: &Stage) -> DbResult<()> {
+        Ok(())
+    }
+}
+
+impl DorisDialect {
+    fn publish_table(&self, db: &mut RetryingSession, publish: &Publish) -> DbResult<u64> {
         let vendor = db.vendor;
         for part in publish.parts {
             db.retry(|session| publish::count_checked(session, vendor, publish, part))?;
@@ -32,16 +44,22 @@ impl Publisher for DorisDialect {
         }
     }
 
-    fn retire(&self, _session: &mut dyn Session, _publish: &Publish, _stage: &Stage) -> DbResult<()> {
+    /// Defaults are written into the stage, as one statement must take all of its rows.
+    fn fill_gaps(&self, session: &mut dyn Session, transfer: &Transfer, filter: &str) -> DbResult<()> {
+        transfer.fill_gaps(session, filter)?;
+        for (column, lacks_it) in transfer.defaulted() {
+            let stored = describe(session, &transfer.target.table)?;
+            let Some(default) = stored.defaults.get(&column.name) else { continue };
+            let (staging, name) = (self.table(&transfer.part.stage.table), self.quote(&column.name));
+            session.execute(&format!("UPDATE {staging} SET {name} = {default} WHERE {lacks_it}"))?;
+        }
         Ok(())
     }
-}
 
-impl DorisDialect {
     fn publish_one(&self, db: &mut RetryingSession, publish: &Publish, part: &Part) -> DbResult<u64> {
         let (target, replaces) = (publish.target, publish.replaces);
         let (transfers, old_rows) =
-            ([Transfer::new(db.vendor, publish, part)], RowFilter::replaced(replaces, Some(&target.generation)));
+            ([Transfer::read(db, publish, part)?], RowFilter::replaced(replaces, Some(&target.generation)));
         let held_rows =
             replaces != Replaces::Nothing && !db.retry(|session| publish::all_are_empty(session, &transfers))?;
         // The statement cannot be undone, so all is checked before it.
@@ -56,9 +74,24 @@ impl DorisDialect {
                 }
                 (publish.confirm)()?;
             }
-            self.rewrite(session, &transfer.merge(filter), replaces, &publish::condition(self, old_rows))
+            self.fill_gaps(session, transfer, filter)?;
+            let mut selections = transfer.by_snapshot(filter);
+            if replaces != Replaces::Nothing && selections.len() > 1 {
+                selections = vec![(join(selections, " OR ", |(filter, _)| filter), Snapshots::Possible)];
+            }
+            selections.into_iter().try_for_each(|(filter, snapshots)| {
+                self.rewrite(
+                    session,
+                    &Merge { snapshots, ..transfer.merge(&filter) },
+                    replaces,
+                    &publish::condition(self, old_rows),
+                )
+            })
         };
-        publish::commit(db, &[Piece::whole(&transfers[0])], &apply, |session, apply_all| apply_all(session))
+        let quarantines = db.vendor.settings.quarantines();
+        publish::commit(db, &[Piece::whole(&transfers[0])], &apply, quarantines, |session, apply_all| {
+            apply_all(session)
+        })
     }
 
     /// Applies the parts to an empty table, which can then be published in one statement.
@@ -77,7 +110,8 @@ impl DorisDialect {
         let with_flag = |columns: &[Column]| [columns, std::slice::from_ref(&flag)].concat();
         db.retry(|session| session.create_table(self, table, &with_flag(&columns)))?;
         for part in publish.parts {
-            let transfer = Transfer::new(db.vendor, publish, part);
+            let transfer = Transfer::read(db, publish, part)?;
+            db.retry(|session| self.fill_gaps(session, &transfer, &transfer.wanted))?;
             let merge = Merge { table, ..transfer.merge(&transfer.wanted) };
             // Under one key the rows are only copied, so that their deletes reach the table.
             let (values, staging) = (merge.values("s"), self.table(merge.staging));
@@ -88,13 +122,23 @@ impl DorisDialect {
             })?;
         }
         let deletes = if key.is_some() { Deletes::Flagged(flag.name) } else { Deletes::Never };
-        Ok(Part { stage: Stage { table: table.clone(), ..last.stage.clone() }, columns, key, deletes, rows: None })
+        Ok(Part {
+            stage: Stage { table: table.clone(), ..last.stage.clone() },
+            columns,
+            key,
+            deletes,
+            marks: None,
+            rows: None,
+        })
     }
 
     fn rewrite(&self, session: &mut dyn Session, merge: &Merge, replaces: Replaces, replaced: &str) -> DbResult<()> {
-        let table = merge.table;
-        let stored = session.describe(&table.schema, &[&table.name])?.into_values().next();
-        let stored = stored.ok_or_else(|| DbError::new(Class::MissingTable, format!("{table} is gone")))?;
+        let stored = describe(session, merge.table)?;
         session.execute(&merge::statement(merge, &Rewrite { stored: &stored, replaces, replaced })).map(drop)
     }
+}
+
+fn describe(session: &mut dyn Session, table: &TableName) -> DbResult<Description> {
+    let stored = session.describe(&table.schema, &[&table.name])?.into_values().next();
+    stored.ok_or_else(|| DbError::new(Class::MissingTable, format!("{table} is gone")))
 }

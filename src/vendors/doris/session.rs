@@ -36,16 +36,18 @@ impl DorisSession {
         Ok(Self { connection: open(&doris)?, locks: HashMap::new(), doris })
     }
 
+    /// It has one name, as no tables are related here.
     fn lock(&mut self, lock: &Lock) -> DbResult<()> {
-        if self.locks.contains_key(&lock.name) {
+        let name = &lock.names[0];
+        if self.locks.contains_key(name) {
             return Ok(());
         }
         // A transaction admits no query, so it needs a connection of its own.
         let mut holder = open(&self.doris)?;
         let taken =
             lock_statements(&self.doris.dialect, lock).into_iter().try_for_each(|sql| holder.execute(sql).map(drop));
-        self.locks.insert(lock.name.clone(), holder);
-        let subject = lock.name.trim_start_matches("destination-sql ");
+        self.locks.insert(name.clone(), holder);
+        let subject = name.trim_start_matches("destination-sql ");
         taken.map_err(|fault| fault.within(format_args!("cannot lock the {subject} against other syncs")))
     }
 }
@@ -56,7 +58,7 @@ pub fn lock_statements(dialect: &dyn Dialect, lock: &Lock) -> [String; 3] {
     let schema = &lock.table.schema;
     [
         Ledger::create(dialect, schema),
-        format!("BEGIN WITH LABEL destination_sql_lock_{}", names::digest(&lock.name, 16)),
+        format!("BEGIN WITH LABEL destination_sql_lock_{}", names::digest(&lock.names[0], 16)),
         format!("INSERT INTO {} VALUES ('lock')", dialect.table(&Ledger::table(dialect, schema))),
     ]
 }

@@ -6,7 +6,7 @@ use super::dialect::{CONVERTED, MysqlDialect, ROW_ID};
 use super::encoder::literal;
 use super::server::Flavor;
 use super::types::{self, Stored};
-use crate::model::column::{Column, Description, Index, TableName};
+use crate::model::column::{Column, Description, Fill, Index, TableName};
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::Dialect;
 use crate::store::sql::dialect::join;
@@ -57,12 +57,16 @@ pub fn describe(
     }
 
     let json_checks = json_checks(connection, flavor, &wanted)?;
+    // MariaDB quotes a text, and spells a null.
+    let has_default = if flavor == Flavor::Mariadb { "column_default <> 'NULL'" } else { "column_default IS NOT NULL" };
     let columns = connection.query(&format!(
-        "SELECT table_name, column_name, data_type, column_type, collation_name, character_octet_length, extra \
+        "SELECT table_name, column_name, data_type, column_type, collation_name, character_octet_length, extra, \
+           {has_default} \
          FROM information_schema.columns WHERE {wanted} ORDER BY ordinal_position"
     ))?;
     let mut counters = HashSet::new();
-    for [table, name, data_type, column_type, collation, octets, extra] in columns.into_iter().map(fields) {
+    for [table, name, data_type, column_type, collation, octets, extra, has_default] in columns.into_iter().map(fields)
+    {
         let Some(description) = described.get_mut(&table) else { continue };
         if extra.contains("auto_increment") && extra.contains("INVISIBLE") {
             counters.insert((table.clone(), name.clone()));
@@ -71,6 +75,11 @@ pub fn describe(
         let data_type = if is_json && data_type == "longtext" { "json" } else { &data_type };
         let stored = Stored { data_type, column_type: &column_type, collation: &collation, octets: &octets };
         if name != ROW_ID && name != CONVERTED {
+            let default = (has_default == "1" || extra.contains("auto_increment")).then_some(Fill::Default);
+            let is_computed = extra.contains("VIRTUAL GENERATED") || extra.contains("STORED GENERATED");
+            description
+                .filled
+                .extend(is_computed.then_some(Fill::Computed).or(default).map(|fill| (name.clone(), fill)));
             description.columns.push(Column::nullable(name, types::read(stored, flavor)));
         }
     }
@@ -80,7 +89,8 @@ pub fn describe(
         // A key that the server counts up by itself refuses no row.
         let counts = index.parts.iter().any(|part| counters.contains(&(table.clone(), part.column.clone())));
         let leads_with = first.map(|part| part.column.clone()).filter(|column| !column.is_empty());
-        description.indexes.push(Index { name: index.name, unique: index.unique && !counts, leads_with });
+        let columns = index.parts.into_iter().map(|part| part.column).filter(|column| !column.is_empty()).collect();
+        description.indexes.push(Index { name: index.name, columns, unique: index.unique && !counts, leads_with });
     }
     described.retain(|_, description| !description.columns.is_empty());
     Ok(described)

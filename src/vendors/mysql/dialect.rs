@@ -75,7 +75,7 @@ impl Dialect for MysqlDialect {
             format!("UPDATE {name} SET {} = 0", self.quote(&column.name)),
             format!("DELETE FROM {name}"),
             self.add_column(table, &Column::nullable("added", self.sql_type(Kind::Integer))),
-            self.create_lookup_index(table, "lookup", column),
+            self.create_lookup_index(table, "lookup", std::slice::from_ref(column)),
         ]
     }
 
@@ -114,8 +114,8 @@ impl Dialect for MysqlDialect {
         format!("RENAME TABLE {} TO {}", self.table(from), self.table(to))
     }
 
-    fn create_lookup_index(&self, table: &TableName, name: &str, column: &Column) -> String {
-        self.create_index(table, name, &self.index_term(column, PREFIX_CHARACTERS))
+    fn create_lookup_index(&self, table: &TableName, name: &str, columns: &[Column]) -> String {
+        self.create_index(table, name, &self.key_index_terms(columns))
     }
 
     fn drop_index(&self, table: &TableName, name: &str) -> String {
@@ -128,6 +128,10 @@ impl Dialect for MysqlDialect {
         let entry_bytes = self.server.page_bytes.min(16 << 10) * 3 / 16;
         let prefix = (entry_bytes / indexed.len().max(1) / 4).min(PREFIX_CHARACTERS);
         join(indexed, ", ", |column| self.index_term(column, prefix))
+    }
+
+    fn same_key(&self, merge: &Merge) -> String {
+        merge::same_key(self, merge)
     }
 
     fn identity(&self, value: &str, sql_type: &SqlType) -> String {

@@ -1,10 +1,10 @@
 //! What ties a table to other tables and to other sessions.
 
 use super::encoder::literal;
-use crate::model::column::TableName;
+use crate::model::column::{Reference, TableName};
 use crate::store::error::{Class, DbResult};
 use crate::store::sql::dialect::join;
-use crate::store::sql::session::{Hazard, fields};
+use crate::store::sql::session::{fields, references_in};
 use crate::wire::mysql::connection::Connection;
 
 /// One second is the least that MySQL takes.
@@ -12,17 +12,29 @@ pub const LIMIT_LOCK_WAITS: &str = "SET @lock_wait_timeout = @@lock_wait_timeout
 pub const RESTORE_LOCK_WAITS: &str = "SET lock_wait_timeout = @lock_wait_timeout";
 
 /// The catalog shows only the children on which we have some right.
-pub fn hazards(connection: &mut Connection, schema: &str, tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
-    let rows = connection.query(&format!(
-        "SELECT referenced_table_name, constraint_schema, table_name FROM information_schema.referential_constraints \
-         WHERE unique_constraint_schema = {} AND referenced_table_name IN ({}) \
-           AND delete_rule IN ('CASCADE', 'SET NULL', 'SET DEFAULT')",
-        literal(schema),
-        join(tables, ", ", |table| literal(table))
+pub fn references(connection: &mut Connection, schema: &str, tables: &[&str]) -> DbResult<Vec<Reference>> {
+    let (schema, tables) = (literal(schema), join(tables, ", ", |table| literal(table)));
+    let constraints = connection.query(&format!(
+        "SELECT constraint_schema, table_name, constraint_name, delete_rule IN ('CASCADE', 'SET NULL', 'SET DEFAULT') \
+         FROM information_schema.referential_constraints \
+         WHERE (unique_constraint_schema = {schema} AND referenced_table_name IN ({tables})) \
+            OR (constraint_schema = {schema} AND table_name IN ({tables}))"
     ))?;
-    let cascade =
-        |[table, schema, child]: [String; 3]| (table, Hazard::Cascade { child: TableName::new(&schema, child) });
-    Ok(rows.into_iter().map(fields).map(cascade).collect())
+    // A join would have MariaDB open every table of the server for each row.
+    let mut rows = Vec::new();
+    for [schema, table, name, cascades] in constraints.into_iter().map(fields) {
+        rows.extend(connection.query(&format!(
+            "SELECT table_schema, table_name, constraint_name, referenced_table_schema, referenced_table_name, {}, \
+               column_name, referenced_column_name FROM information_schema.key_column_usage \
+             WHERE table_schema = {} AND table_name = {} AND constraint_name = {} AND referenced_table_name IS NOT NULL \
+             ORDER BY ordinal_position",
+            literal(&cascades),
+            literal(&schema),
+            literal(&table),
+            literal(&name)
+        ))?);
+    }
+    Ok(references_in(rows))
 }
 
 /// The performance schema knows who holds the lock. Where it is off or closed to us, the oldest transactions are a guess.

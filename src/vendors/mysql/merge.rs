@@ -11,7 +11,7 @@ pub fn statements(dialect: &MysqlDialect, merge: &Merge) -> Vec<String> {
     let (table, staging) = (merge.dialect.table(merge.table), merge.dialect.table(merge.staging));
     let (is_delete, filter) = (merge.is_delete(), merge.filter);
     let staged_of = |alias: &str| format!("STRAIGHT_JOIN {staging} s ON s.{ROW_ID} = {alias}.staged");
-    let same_key = join(merge.key, " AND ", |column| same_value(dialect, merge, column));
+    let same_key = same_key(dialect, merge);
     let winners = format!(
         "(SELECT s.{ROW_ID} AS staged, row_number() OVER (PARTITION BY {} ORDER BY {}) AS place \
           FROM {staging} s WHERE {filter}) w {} AND w.place = 1",
@@ -45,6 +45,10 @@ pub fn statements(dialect: &MysqlDialect, merge: &Merge) -> Vec<String> {
             merge.values("s")
         ),
     ]
+}
+
+pub fn same_key(dialect: &MysqlDialect, merge: &Merge) -> String {
+    join(merge.key, " AND ", |column| same_value(dialect, merge, column))
 }
 
 /// The index finds candidates by the column's own collation, and their bytes decide.

@@ -23,8 +23,8 @@ pub struct RowLock {
 }
 
 impl RowLock {
-    /// `name` is a literal.
-    pub fn take(connector: &Connector, dialect: &MysqlDialect, lock: &Lock, name: &str) -> DbResult<Self> {
+    /// `names` are literals.
+    pub fn take(connector: &Connector, dialect: &MysqlDialect, lock: &Lock, names: &[String]) -> DbResult<Self> {
         let (mut connection, _) = server::connect(connector)?;
         connection.execute_untagged(TIMEOUTS)?;
         let table = TableName::new(&lock.table.schema, TABLE);
@@ -40,7 +40,7 @@ impl RowLock {
         }
         connection.execute_untagged("BEGIN")?;
         // Another process's `check` may just have dropped the table.
-        let inserted = connection.execute(format!("INSERT INTO {quoted} VALUES ({name})"));
+        let inserted = connection.execute(format!("INSERT INTO {quoted} VALUES ({})", names.join("), (")));
         inserted.map_err(|fault| fault.reclassified(Class::MissingTable, Class::Transient))?;
         Ok(Self { connection, table, made_beside: is_missing.then(|| lock.table.name.clone()) })
     }

@@ -5,12 +5,12 @@ use super::encoder::{self, literal};
 use super::row_lock::RowLock;
 use super::{catalog, errors, hazards, retype, server};
 use crate::model::change::Retype;
-use crate::model::column::{Column, Description, TableName};
+use crate::model::column::{Column, Description, Reference, TableName};
 use crate::model::names;
 use crate::model::rows::Rows;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::dialect::join;
-use crate::store::sql::session::{Hazard, Lock, TextRows};
+use crate::store::sql::session::{Lock, TextRows};
 use crate::store::sql::{Dialect, Session};
 use crate::wire::mysql::config::Connector;
 use crate::wire::mysql::connection::Connection;
@@ -23,8 +23,8 @@ pub struct MysqlSession {
     connector: Connector,
     connection: Connection,
     pub dialect: MysqlDialect,
-    /// The literal that names the lock, while we may hold one.
-    lock: Option<String>,
+    /// The literals that name the locks that we may hold.
+    locks: Vec<String>,
     limits_lock_waits: bool,
     refuses_named_locks: bool,
     row_lock: Option<RowLock>,
@@ -38,7 +38,7 @@ impl MysqlSession {
             connector,
             connection,
             dialect,
-            lock: None,
+            locks: Vec::new(),
             limits_lock_waits: false,
             refuses_named_locks: false,
             row_lock: None,
@@ -46,21 +46,27 @@ impl MysqlSession {
     }
 
     fn take_lock(&mut self, lock: &Lock) -> DbResult<()> {
-        let name = literal(&format!("destination-sql {}", names::digest(&lock.name, 40)));
-        if !self.refuses_named_locks {
-            self.lock = Some(name.clone());
+        let names: Vec<_> =
+            lock.names.iter().map(|name| literal(&format!("destination-sql {}", names::digest(name, 40)))).collect();
+        for name in &names {
+            if self.refuses_named_locks {
+                break;
+            }
+            self.locks.push(name.clone());
             match self.connection.query(&format!("SELECT get_lock({name}, {LOCK_WAIT_SECONDS})")) {
-                Ok(answer) if answer == [[Some("1".into())]] => return Ok(()),
+                Ok(answer) if answer == [[Some("1".into())]] => {}
                 Ok(_) => {
                     return Err(DbError::new(Class::Transient, "the wait for another sync's lock was interrupted"));
                 }
                 Err(fault) if fault.message.contains("GET_LOCK") => {
-                    (self.lock, self.refuses_named_locks) = (None, true)
+                    (self.locks, self.refuses_named_locks) = (Vec::new(), true)
                 }
                 Err(fault) => return Err(fault),
             }
         }
-        self.row_lock = Some(RowLock::take(&self.connector, &self.dialect, lock, &name)?);
+        if self.refuses_named_locks {
+            self.row_lock = Some(RowLock::take(&self.connector, &self.dialect, lock, &names)?);
+        }
         Ok(())
     }
 
@@ -76,12 +82,12 @@ impl MysqlSession {
     }
 
     fn end(&mut self, statement: &str) -> DbResult<()> {
-        let release = self.lock.as_ref().map(|lock| format!("; DO release_lock({lock})")).unwrap_or_default();
+        let release = join(&self.locks, "", |lock| format!("; DO release_lock({lock})"));
         let ended = self.connection.execute_untagged(format!("{statement}; SET autocommit = 1{release}"));
         // If this fails, closing its connection frees the lock too.
         let _ = self.row_lock.take().map(|lock| lock.release(&self.dialect));
         ended?;
-        self.lock = None;
+        self.locks.clear();
         if std::mem::take(&mut self.limits_lock_waits) {
             self.connection.execute(hazards::RESTORE_LOCK_WAITS)?;
         }
@@ -146,8 +152,8 @@ impl Session for MysqlSession {
         catalog::describe(&mut self.connection, &self.dialect, schema, tables)
     }
 
-    fn hazards(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
-        hazards::hazards(&mut self.connection, schema, tables)
+    fn references(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<Reference>> {
+        hazards::references(&mut self.connection, schema, tables)
     }
 
     fn limit_lock_waits(&mut self, _table: &TableName) -> DbResult<()> {

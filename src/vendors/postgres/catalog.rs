@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::dialect::PostgresDialect;
-use crate::model::column::{Capacity, Column, Description, Index};
+use crate::model::column::{Capacity, Column, Description, Fill, Index};
 use crate::store::error::DbResult;
 use crate::store::sql::dialect::join;
 use crate::store::sql::session::{TextRows, fields};
@@ -29,14 +29,19 @@ pub fn describe(
         "WITH RECURSIVE domains AS (\
            SELECT d.oid, d.typbasetype, d.typtypmod FROM pg_type d JOIN pg_type b ON b.oid = d.typbasetype AND b.typtype <> 'd' \
            UNION ALL SELECT d.oid, b.typbasetype, b.typtypmod FROM pg_type d JOIN domains b ON b.oid = d.typbasetype) \
-         SELECT c.relname::text, a.attname::text, a.attisdropped, format_type(b.id, -1), format_type(b.id, b.modifier), b.modifier \
+         SELECT c.relname::text, a.attname::text, a.attisdropped, format_type(b.id, -1), format_type(b.id, b.modifier), b.modifier, \
+           CASE WHEN a.attgenerated <> '' THEN 'computed' WHEN a.attidentity = 'a' THEN 'identity' \
+             WHEN a.attidentity <> '' OR a.atthasdef OR (SELECT y.typdefaultbin IS NOT NULL FROM pg_type y WHERE y.oid = a.atttypid) THEN 'default' END \
          FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 \
          LEFT JOIN domains d ON d.oid = a.atttypid \
          CROSS JOIN LATERAL (SELECT coalesce(d.typbasetype, a.atttypid) AS id, coalesce(d.typtypmod, a.atttypmod) AS modifier) b \
          WHERE {wanted} ORDER BY a.attnum"
     ))?;
     let indexes: TextRows = session.query(&format!(
-        "SELECT c.relname::text, x.relname::text, i.indisunique OR i.indisexclusion, a.attname::text \
+        "SELECT c.relname::text, x.relname::text, i.indisunique OR i.indisexclusion, a.attname::text, \
+           (SELECT json_agg(k.attname ORDER BY array_position(i.indkey::int2[], k.attnum)) FROM pg_attribute k WHERE k.attrelid = c.oid \
+              AND (k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]) OR (i.indexprs IS NOT NULL AND k.attnum IN (\
+                SELECT d.refobjsubid FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = x.oid AND d.refobjid = c.oid)))) \
          FROM pg_class c JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid JOIN pg_class x ON x.oid = i.indexrelid \
          LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0] AND i.indpred IS NULL \
            AND x.relam = (SELECT oid FROM pg_am WHERE amname = 'btree') \
@@ -44,8 +49,10 @@ pub fn describe(
     ))?;
 
     let mut described: HashMap<String, Description> = HashMap::new();
-    for [table, column, dropped, base, name, modifier] in columns.into_iter().map(fields) {
+    for [table, column, dropped, base, name, modifier, fill] in columns.into_iter().map(fields) {
         let table = described.entry(table).or_default();
+        let fills = [("computed", Fill::Computed), ("identity", Fill::Identity), ("default", Fill::Default)];
+        table.filled.extend(fills.iter().find(|(word, _)| *word == fill).map(|(_, fill)| (column.clone(), *fill)));
         match dropped.as_str() {
             "t" => table.dropped_columns += 1,
             _ => {
@@ -63,8 +70,10 @@ pub fn describe(
             }
         }
     }
-    for [table, name, unique, first] in indexes.into_iter().map(fields) {
-        let index = Index { name, unique: unique == "t", leads_with: Some(first).filter(|first| !first.is_empty()) };
+    for [table, name, unique, first, columns] in indexes.into_iter().map(fields) {
+        let columns = serde_json::from_str(&columns).unwrap_or_default();
+        let index =
+            Index { name, columns, unique: unique == "t", leads_with: Some(first).filter(|first| !first.is_empty()) };
         described.entry(table).or_default().indexes.push(index);
     }
     Ok(described)

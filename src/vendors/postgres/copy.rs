@@ -17,7 +17,7 @@ const PIECE_BYTES: usize = 128 << 10;
 
 /// Gives one row if COPY would do what INSERT does, and keeps that so until the transaction ends.
 ///
-/// COPY refuses row security, ignores rules, overrides identity columns, and reads the bytes as whatever type the
+/// COPY refuses row security, ignores rules, and reads the bytes as whatever type the
 /// column has by now.
 pub fn suitability(dialect: &PostgresDialect, table: &TableName, columns: &[Column]) -> String {
     let table = dialect.table(table);
@@ -29,7 +29,7 @@ pub fn suitability(dialect: &PostgresDialect, table: &TableName, columns: &[Colu
          SELECT 1 FROM pg_class c WHERE c.oid = {}::regclass AND NOT c.relhasrules AND NOT row_security_active(c.oid) \
          AND ARRAY[{sent}]::text[] <@ ARRAY(\
            SELECT (attname, CASE WHEN atttypid IN (1042, 1043) THEN 25 ELSE atttypid END)::text FROM pg_attribute \
-           WHERE attrelid = c.oid AND attidentity <> 'a')",
+           WHERE attrelid = c.oid)",
         dialect.literal(&table)
     )
 }

@@ -56,6 +56,15 @@ impl Dialect for PostgresDialect {
         merge::index_terms(self, key)
     }
 
+    /// The source's values hold in an identity column too.
+    fn insert_select(&self, table: &TableName, columns: &[Column], select: &str) -> String {
+        format!("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE {select}", self.table(table), self.column_list(columns))
+    }
+
+    fn same_key(&self, merge: &Merge) -> String {
+        merge::same_key(merge)
+    }
+
     fn identity(&self, value: &str, sql_type: &SqlType) -> String {
         match sql_type.kind {
             Kind::Text | Kind::Other => format!("({value}::text COLLATE \"C\")"),

@@ -1,9 +1,9 @@
 //! What ties a table to other tables, to replication and to other sessions.
 
-use crate::model::column::TableName;
+use crate::model::column::{Reference, TableName};
 use crate::store::error::DbResult;
 use crate::store::sql::dialect::join;
-use crate::store::sql::session::{Hazard, fields};
+use crate::store::sql::session::{fields, references_in};
 use crate::store::sql::{Dialect, Session};
 
 /// Defines `parts`: each of the tables under its own `name`, and so each partition or heir below it.
@@ -18,28 +18,44 @@ fn with_parts(dialect: &dyn Dialect, schema: &str, tables: &[&str]) -> String {
     )
 }
 
-pub fn hazards(
+/// Each partition has copies of its table's foreign keys, which are left out.
+pub fn references(
     session: &mut dyn Session,
     dialect: &dyn Dialect,
     schema: &str,
     tables: &[&str],
-) -> DbResult<Vec<(String, Hazard)>> {
+) -> DbResult<Vec<Reference>> {
     let rows = session.query(&format!(
-        "{} SELECT x.name, x.is_child, n.nspname::text, c.relname::text FROM (\
-           SELECT p.name, FALSE AS is_child, p.oid FROM parts p JOIN pg_class c ON c.oid = p.oid AND c.relpersistence = 'u' \
-           UNION SELECT p.name, TRUE, k.conrelid FROM parts p \
-           JOIN pg_constraint k ON k.confrelid = p.oid AND k.confdeltype IN ('c', 'n', 'd') AND k.conparentid = 0) x \
-         JOIN pg_class c ON c.oid = x.oid JOIN pg_namespace n ON n.oid = c.relnamespace ORDER BY 3, 4",
+        "{} SELECT cn.nspname::text, c.relname::text, k.oid, pn.nspname::text, coalesce(x.name, p.relname::text), \
+           (k.confdeltype IN ('c', 'n', 'd'))::int, ca.attname::text, pa.attname::text \
+         FROM pg_constraint k LEFT JOIN parts x ON x.oid = k.confrelid \
+         JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace \
+         JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace \
+         CROSS JOIN LATERAL unnest(k.conkey, k.confkey) WITH ORDINALITY u (child, parent, place) \
+         JOIN pg_attribute ca ON ca.attrelid = c.oid AND ca.attnum = u.child \
+         JOIN pg_attribute pa ON pa.attrelid = p.oid AND pa.attnum = u.parent \
+         WHERE k.contype = 'f' AND k.conparentid = 0 AND (x.oid IS NOT NULL OR k.conrelid IN (SELECT oid FROM parts)) \
+         ORDER BY k.oid, u.place",
         with_parts(dialect, schema, tables)
     ))?;
-    let hazard = |[table, is_child, schema, name]: [String; 4]| {
-        let other = TableName::new(&schema, name);
-        match is_child.as_str() {
-            "t" => (table, Hazard::Cascade { child: other }),
-            _ => (table, Hazard::NotDurable { fix: format!("ALTER TABLE {} SET LOGGED", dialect.table(&other)) }),
-        }
+    Ok(references_in(rows))
+}
+
+pub fn durability_fixes(
+    session: &mut dyn Session,
+    dialect: &dyn Dialect,
+    schema: &str,
+    tables: &[&str],
+) -> DbResult<Vec<(String, String)>> {
+    let rows = session.query(&format!(
+        "{} SELECT p.name, n.nspname::text, c.relname::text FROM parts p \
+         JOIN pg_class c ON c.oid = p.oid AND c.relpersistence = 'u' JOIN pg_namespace n ON n.oid = c.relnamespace ORDER BY 2, 3",
+        with_parts(dialect, schema, tables)
+    ))?;
+    let fix = |[table, schema, name]: [String; 3]| {
+        (table, format!("ALTER TABLE {} SET LOGGED", dialect.table(&TableName::new(&schema, name))))
     };
-    Ok(rows.into_iter().map(fields).map(hazard).collect())
+    Ok(rows.into_iter().map(fields).map(fix).collect())
 }
 
 /// A published table with no primary key refuses UPDATE and DELETE, even of no rows. An identity that the user chose stays.

@@ -40,6 +40,24 @@ pub fn index_terms(dialect: &dyn Dialect, key: &[Column]) -> String {
     }
 }
 
+pub fn same_key(merge: &Merge) -> String {
+    join(merge.key, " AND ", |column| {
+        let [stored, staged] = ["t", "s"].map(|alias| merge.of(alias, column));
+        if merge.has_plain_key {
+            return format!("{stored} = {staged}");
+        }
+        if plain_key(merge.key).is_some() {
+            return format!("({stored} = {staged} OR ({stored} IS NULL AND {staged} IS NULL))");
+        }
+        let [stored, staged] = [stored, staged].map(|value| probe_term(merge.dialect, &value, column));
+        format!(
+            "{stored} = {staged} AND {} IS NOT DISTINCT FROM {}",
+            merge.identity("t", column),
+            merge.identity("s", column)
+        )
+    })
+}
+
 /// The stored rows with the key of `s`. `OFFSET 0` keeps the planner from trading the probe for a scan in cursor order.
 fn stored_rows(merge: &Merge) -> String {
     let dialect = merge.dialect;
@@ -55,15 +73,7 @@ fn stored_rows(merge: &Merge) -> String {
             "({select} {stored} = {staged} UNION ALL {select} {stored} IS NULL AND {staged} IS NULL OFFSET 0)"
         );
     }
-    let same_key = join(merge.key, " AND ", |column| {
-        let [stored, staged] = ["t", "s"].map(|alias| probe_term(dialect, &merge.of(alias, column), column));
-        format!(
-            "{stored} = {staged} AND {} IS NOT DISTINCT FROM {}",
-            merge.identity("t", column),
-            merge.identity("s", column)
-        )
-    });
-    format!("({select} {same_key} OFFSET 0)")
+    format!("({select} {} OFFSET 0)", same_key(merge))
 }
 
 pub fn statements(merge: &Merge) -> MergeStatements {
@@ -74,6 +84,10 @@ pub fn statements(merge: &Merge) -> MergeStatements {
     let is_target = "t.ctid = s._airbyte_row AND t.tableoid = s._airbyte_table";
     let is_another =
         format!("{} IS DISTINCT FROM {}", merge.identity("t", merge.raw_id), merge.identity("s", merge.raw_id));
+    // An identity column cannot be assigned, so a row that would change one counts as skipped.
+    let keeps_identity = join(merge.columns.iter().filter(|column| merge.is_identity(column)), "", |column| {
+        format!(" AND {} = {}", merge.of("t", column), merge.of("s", column))
+    });
     // The final SELECT names the steps in the order that frees unique values before they are used again.
     let merge = format!(
         "WITH winner AS MATERIALIZED (\
@@ -84,15 +98,14 @@ pub fn statements(merge: &Merge) -> MergeStatements {
          doomed AS MATERIALIZED (\
            SELECT t._airbyte_table, t._airbyte_row FROM winner s CROSS JOIN LATERAL {stored} t WHERE {is_delete}), \
          deleted AS (DELETE FROM {table} t USING doomed s WHERE {is_target} RETURNING 1), \
-         updated AS (UPDATE {table} t SET {assignments} FROM winner s WHERE {is_target} AND NOT {is_delete} RETURNING 1), \
-         inserted AS (INSERT INTO {table} ({columns}) SELECT {values} FROM winner s WHERE s._airbyte_row IS NULL RETURNING 1) \
+         updated AS (UPDATE {table} t SET {assignments} FROM winner s WHERE {is_target} AND NOT {is_delete}{keeps_identity} RETURNING 1), \
+         inserted AS ({insert} FROM winner s WHERE s._airbyte_row IS NULL RETURNING 1) \
          SELECT (SELECT count(*) FROM winner s WHERE NOT {is_delete}) + (SELECT count(*) FROM doomed) \
            - (SELECT count(*) FROM deleted) - (SELECT count(*) FROM updated) - (SELECT count(*) FROM inserted)",
         staged_order = merge.newest_first("s"),
         stored_order = merge.newest_first("t"),
         assignments = merge.assignments(),
-        columns = dialect.column_list(merge.columns),
-        values = merge.values("s"),
+        insert = dialect.insert_select(merge.table, merge.columns, &format!("SELECT {}", merge.values("s"))),
     );
     // Stale statistics must not turn a probe into a scan for each key; and a plan that looks dear must not be compiled.
     let settings = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL work_mem = '32MB'";

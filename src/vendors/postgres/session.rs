@@ -7,11 +7,11 @@ use sqlx::AssertSqlSafe;
 use super::dialect::PostgresDialect;
 use super::{catalog, copy, hazards, insert};
 use crate::model::change::Retype;
-use crate::model::column::{Column, Description, TableName};
+use crate::model::column::{Column, Description, Reference, TableName};
 use crate::model::names;
 use crate::model::rows::Rows;
 use crate::store::error::{Class, DbError, DbResult};
-use crate::store::sql::session::{Hazard, Lock, TextRows, fields};
+use crate::store::sql::session::{Lock, TextRows, fields};
 use crate::store::sql::{Dialect, Session};
 use crate::wire::pg::catalog::{list_tables, views_to_drop};
 use crate::wire::pg::config::Connector;
@@ -90,7 +90,9 @@ impl Session for PostgresSession {
         // The limit on locks comes last, as another sync may hold our own lock for the whole of a long merge.
         if let Some(lock) = lock {
             sql += &self.lifted_limits;
-            sql += &format!("SELECT pg_advisory_xact_lock(x'{}'::bigint); ", names::digest(&lock.name, 16));
+            for name in &lock.names {
+                sql += &format!("SELECT pg_advisory_xact_lock(x'{}'::bigint); ", names::digest(name, 16));
+            }
         }
         self.in_transaction = true;
         self.execute(&(sql + &self.time_limits)).map(drop)
@@ -154,9 +156,18 @@ impl Session for PostgresSession {
         catalog::describe(self, &dialect, schema, tables)
     }
 
-    fn hazards(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
+    fn references(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<Reference>> {
         let dialect = self.dialect.clone();
-        hazards::hazards(self, &dialect, schema, tables)
+        hazards::references(self, &dialect, schema, tables)
+    }
+
+    fn durability_fixes(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<(String, String)>> {
+        let dialect = self.dialect.clone();
+        hazards::durability_fixes(self, &dialect, schema, tables)
+    }
+
+    fn check_and_defer_constraints(&mut self) -> DbResult<()> {
+        self.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED").map(drop)
     }
 
     fn replication_fixes(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<(String, String)>> {

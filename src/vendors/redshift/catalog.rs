@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::types::CHARSET;
-use crate::model::column::{Capacity, Column, Description, SqlType};
+use crate::model::column::{Capacity, Column, Description, Fill, SqlType};
 use crate::model::kind::Kind;
 use crate::model::value::json::Charset;
 use crate::store::error::DbResult;
@@ -20,7 +20,7 @@ pub fn describe(
     tables: &[&str],
 ) -> DbResult<HashMap<String, Description>> {
     let columns = session.query(&format!(
-        "SELECT c.relname, a.attname, a.attnotnull, y.typname, a.atttypmod \
+        "SELECT c.relname, a.attname, a.attnotnull, y.typname, a.atttypmod, a.atthasdef \
          FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_attribute a ON a.attrelid = c.oid \
          JOIN pg_type y ON y.oid = a.atttypid \
          WHERE n.nspname = {} AND c.relkind = 'r' AND c.relname IN ({}) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum",
@@ -28,9 +28,11 @@ pub fn describe(
         join(tables, ", ", |table| dialect.literal(table))
     ))?;
     let mut described: HashMap<String, Description> = HashMap::new();
-    for [table, name, required, type_name, modifier] in columns.into_iter().map(fields) {
+    for [table, name, required, type_name, modifier, has_default] in columns.into_iter().map(fields) {
         let sql_type = sql_type(dialect, &type_name, modifier.parse().unwrap_or(-1));
-        described.entry(table).or_default().columns.push(Column { name, sql_type, required: required == "t" });
+        let table = described.entry(table).or_default();
+        table.filled.extend((has_default == "t").then(|| (name.clone(), Fill::Default)));
+        table.columns.push(Column { name, sql_type, required: required == "t" });
     }
     Ok(described)
 }

@@ -95,6 +95,14 @@ impl Dialect for RedshiftDialect {
         format!("CREATE TABLE{condition} {} ({columns})", self.table(table))
     }
 
+    fn json_literal(&self, json: &str) -> String {
+        format!("JSON_PARSE({})", self.literal(json))
+    }
+
+    fn same_key(&self, merge: &Merge) -> String {
+        merge::same_key(merge, "t", "s")
+    }
+
     /// Texts that differ only in trailing spaces are still equal; the merge tells them apart by length.
     fn identity(&self, value: &str, sql_type: &SqlType) -> String {
         match sql_type.kind {

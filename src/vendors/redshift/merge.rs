@@ -30,7 +30,7 @@ fn same(merge: &Merge, (one, left): (&str, &Column), (other, right): (&str, &Col
     join(hashed(one, left).zip(hashed(other, right)), " AND ", |(left, right)| format!("{left} = {right}"))
 }
 
-fn same_key(merge: &Merge, one: &str, other: &str) -> String {
+pub fn same_key(merge: &Merge, one: &str, other: &str) -> String {
     join(merge.key, " AND ", |column| same(merge, (one, column), (other, column)))
 }
 

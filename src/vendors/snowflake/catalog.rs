@@ -12,7 +12,7 @@ use super::results::{ResultSet, malformed};
 use super::retype;
 use super::session::SnowflakeSession;
 use super::types::Shown;
-use crate::model::column::{Column, Description, TableName};
+use crate::model::column::{Column, Description, Fill, TableName};
 use crate::store::error::{Class, DbResult};
 use crate::store::sql::Dialect;
 use crate::store::sql::session::TextRows;
@@ -94,8 +94,12 @@ pub fn describe(
 }
 
 fn add_columns(shown: &ResultSet, described: &mut HashMap<String, Description>) -> DbResult<()> {
-    for [table, name, data_type, nullable] in shown.pick(["table_name", "column_name", "data_type", "null?"])? {
+    let wanted = ["table_name", "column_name", "data_type", "null?", "default", "autoincrement", "kind"];
+    for [table, name, data_type, nullable, default, counter, kind] in shown.pick(wanted)? {
         if let Some(table) = described.get_mut(table) {
+            let default = (!default.is_empty() || !counter.is_empty()).then_some(Fill::Default);
+            let fill = if kind == "VIRTUAL_COLUMN" { Some(Fill::Computed) } else { default };
+            table.filled.extend(fill.map(|fill| (name.to_owned(), fill)));
             let shown: Shown = serde_json::from_str(data_type).map_err(|_| malformed("a column's type is unknown"))?;
             table.columns.push(Column { name: name.to_owned(), sql_type: shown.into(), required: nullable != "true" });
         }

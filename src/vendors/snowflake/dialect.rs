@@ -83,6 +83,16 @@ impl Dialect for SnowflakeDialect {
         format!("ALTER TABLE {} RENAME TO {}", self.table(from), self.table(to))
     }
 
+    fn json_literal(&self, json: &str) -> String {
+        format!("PARSE_JSON({})", self.literal(json))
+    }
+
+    fn same_key(&self, merge: &Merge) -> String {
+        join(merge.key, " AND ", |column| {
+            format!("EQUAL_NULL({}, {})", merge.identity("t", column), merge.identity("s", column))
+        })
+    }
+
     fn identity(&self, value: &str, sql_type: &SqlType) -> String {
         match sql_type.kind {
             // The empty collation compares code points.

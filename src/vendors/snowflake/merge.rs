@@ -1,6 +1,5 @@
 //! One MERGE. It holds the table's lock until the commit, which keeps other merges out.
 
-use crate::store::sql::dialect::join;
 use crate::store::sql::merge::Merge;
 
 /// The raw id of the stored row that a staged one replaces. After a change of key, several may share that key.
@@ -9,9 +8,7 @@ const REPLACED: &str = "\"_airbyte_replaced\"";
 pub fn statement(merge: &Merge) -> String {
     let dialect = merge.dialect;
     let (table, staging) = (dialect.table(merge.table), dialect.table(merge.staging));
-    let same_key = join(merge.key, " AND ", |column| {
-        format!("EQUAL_NULL({}, {})", merge.identity("t", column), merge.identity("s", column))
-    });
+    let same_key = dialect.same_key(merge);
     let first_by = |order| format!("ROW_NUMBER() OVER (PARTITION BY {} ORDER BY {order}) = 1", merge.key_of("s"));
     format!(
         "MERGE INTO {table} t USING (\

@@ -1,5 +1,5 @@
 use super::dialect::SqliteDialect;
-use crate::model::column::{Capacity, Column, Description, Index, SqlType};
+use crate::model::column::{Capacity, Column, Description, Fill, Index, SqlType};
 use crate::model::kind::Kind;
 use crate::model::types::Types;
 use crate::store::error::DbResult;
@@ -8,13 +8,18 @@ use crate::store::sql::{Dialect, Session};
 
 pub fn describe(session: &mut dyn Session, table: &str) -> DbResult<Description> {
     let table = SqliteDialect.literal(table);
-    let columns = session.query(&format!("SELECT name, type FROM pragma_table_info({table})"))?;
+    // A generated column counts as hidden. A sole INTEGER PRIMARY KEY is the rowid, which counts up by itself.
+    let columns = session.query(&format!(
+        "SELECT name, type, hidden > 1, coalesce(upper(dflt_value) <> 'NULL', pk AND upper(type) = 'INTEGER' AND max(pk) OVER () = 1) \
+         FROM pragma_table_xinfo({table}) WHERE hidden <> 1 ORDER BY cid"
+    ))?;
     let is_strict = session.text(&format!("SELECT 1 FROM pragma_table_list({table}) WHERE strict"))?.is_some();
     let indexes = session.query(&format!(
-        "SELECT l.name, l.\"unique\", i.name FROM pragma_index_list({table}) l \
+        "SELECT l.name, l.\"unique\", i.name, (SELECT json_group_array(c.name) FROM pragma_index_info(l.name) c WHERE c.cid >= 0) FROM pragma_index_list({table}) l \
          LEFT JOIN pragma_index_xinfo(l.name) i ON i.seqno = 0 AND i.coll = 'BINARY' AND NOT l.partial"
     ))?;
-    let index = |[name, unique, first]: [String; 3]| Index {
+    let index = |[name, unique, first, columns]: [String; 4]| Index {
+        columns: serde_json::from_str(&columns).unwrap_or_default(),
         name,
         unique: unique == "1",
         leads_with: Some(first).filter(|first| !first.is_empty()),
@@ -25,7 +30,10 @@ pub fn describe(session: &mut dyn Session, table: &str) -> DbResult<Description>
     ))?;
     described.row_key.extend(row_key.into_iter().flatten().flatten());
     described.indexes.extend(indexes.into_iter().map(fields).map(index));
-    for [name, declared] in columns.into_iter().map(fields) {
+    for [name, declared, is_computed, has_default] in columns.into_iter().map(fields) {
+        let fill =
+            if is_computed == "1" { Some(Fill::Computed) } else { (has_default == "1").then_some(Fill::Default) };
+        described.filled.extend(fill.map(|fill| (name.clone(), fill)));
         let sql_type = sql_type(&declared.to_ascii_uppercase(), is_strict);
         described.aliased_columns.extend((!declared.eq_ignore_ascii_case(&sql_type.name)).then(|| name.clone()));
         described.columns.push(Column::nullable(name, sql_type));

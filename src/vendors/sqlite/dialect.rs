@@ -46,6 +46,13 @@ impl Dialect for SqliteDialect {
         join(key, ", ", |column| self.identity(&self.quote(&column.name), &column.sql_type))
     }
 
+    fn same_key(&self, merge: &Merge) -> String {
+        join(merge.key, " AND ", |column| match merge.has_plain_key {
+            true => format!("{} = {}", merge.of("t", column), merge.of("s", column)),
+            false => format!("{} IS {}", merge.identity("t", column), merge.of("s", column)),
+        })
+    }
+
     fn identity(&self, value: &str, _: &SqlType) -> String {
         format!("{value} COLLATE BINARY")
     }

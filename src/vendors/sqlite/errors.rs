@@ -2,6 +2,9 @@ use rusqlite::{Error, ErrorCode, ffi};
 
 use crate::store::error::{Class, DbError};
 
+/// `ON DELETE RESTRICT` is a trigger inside.
+const RESTRICTED: &str = "FOREIGN KEY constraint failed";
+
 impl From<Error> for DbError {
     fn from(error: Error) -> Self {
         let (failure, message) = match error {
@@ -11,7 +14,7 @@ impl From<Error> for DbError {
             other => return Self::new(Class::Internal, other.to_string()),
         };
         let class = match failure.code {
-            _ if failure.extended_code.get() == ffi::SQLITE_CONSTRAINT_TRIGGER => {
+            _ if failure.extended_code.get() == ffi::SQLITE_CONSTRAINT_TRIGGER && message != RESTRICTED => {
                 return Self { quotation: Some(message), ..Self::new(Class::Rejected, "a trigger raised an error") };
             }
             ErrorCode::ConstraintViolation | ErrorCode::TooBig | ErrorCode::TypeMismatch => Class::Rejected,

@@ -11,8 +11,7 @@ pub fn statements(merge: &Merge) -> MergeStatements {
     let dialect = merge.dialect;
     let (table, staging, filter) = (dialect.table(merge.table), dialect.table(merge.staging), merge.filter);
     let (is_delete, raw_id) = (merge.is_delete(), dialect.quote(&merge.raw_id.name));
-    let same_key =
-        join(merge.key, " AND ", |column| format!("{} IS {}", merge.identity("t", column), merge.of("s", column)));
+    let same_key = dialect.same_key(merge);
     // A table that is WITHOUT ROWID has its primary key in the rowid's place.
     let row_key = match merge.row_key {
         [] => vec!["_rowid_".to_owned()],

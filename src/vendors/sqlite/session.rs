@@ -7,14 +7,14 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 
 use super::dialect::SqliteDialect;
-use super::{catalog, encoder, hazards, retype};
+use super::{catalog, encoder, references, retype};
 use crate::model::change::Retype;
-use crate::model::column::{Column, Description, TableName};
+use crate::model::column::{Column, Description, Reference, TableName};
 use crate::model::rows::Rows;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::retry::RetryPolicy;
 use crate::store::sql::Session;
-use crate::store::sql::session::{Hazard, Lock, TextRows};
+use crate::store::sql::session::{Lock, TextRows};
 
 /// A longer wait for the file's lock is a passing fault: logged, and retried for `retry_seconds`.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -126,8 +126,8 @@ impl Session for SqliteSession {
         Ok(described)
     }
 
-    fn hazards(&mut self, _schema: &str, tables: &[&str]) -> DbResult<Vec<(String, Hazard)>> {
-        hazards::hazards(self, tables)
+    fn references(&mut self, _schema: &str, tables: &[&str]) -> DbResult<Vec<Reference>> {
+        references::references(self, tables)
     }
 
     /// A view here is only text, so none stands in the way.

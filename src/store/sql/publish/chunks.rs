@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::transfer::Transfer;
-use crate::model::column::{Column, TableName};
+use crate::model::column::{Column, Index, TableName};
 use crate::model::kind::Kind;
 use crate::model::names::Style;
 use crate::store::error::{Class, DbResult};
@@ -43,8 +43,8 @@ impl Chunks {
             session.execute(&dialect.create_table(table, &columns, None))?;
             let rows = session.execute(&dialect.insert_select(table, &columns, &ranked))?;
             if dialect.capabilities().has_indexes {
-                add_lookup_index(session, dialect, table, &columns[0])?;
-                add_lookup_index(session, dialect, merge.staging, merge.raw_id)?;
+                add_lookup_index(session, dialect, table, &columns[..1])?;
+                add_lookup_index(session, dialect, merge.staging, &columns[1..])?;
             }
             Ok(rows)
         })?;
@@ -60,19 +60,21 @@ impl Chunks {
 }
 
 /// Unless the table has one.
-fn add_lookup_index(
+pub fn add_lookup_index(
     session: &mut dyn Session,
     dialect: &dyn Dialect,
     table: &TableName,
-    column: &Column,
+    columns: &[Column],
 ) -> DbResult<()> {
     let described = session.describe(&table.schema, &[&table.name])?;
-    if described.values().flat_map(|table| &table.indexes).any(|index| index.leads_with.as_ref() == Some(&column.name))
-    {
+    let serves = |index: &Index| {
+        index.columns.len() == columns.len() && columns.iter().all(|column| index.columns.contains(&column.name))
+    };
+    if described.values().flat_map(|table| &table.indexes).any(serves) {
         return Ok(());
     }
     let name = dialect.spell(&format!("_airbyte_lookup_{}", uuid::Uuid::new_v4().simple()), Style::Airbyte);
-    session.execute(&dialect.create_lookup_index(table, &name, column)).map(drop)
+    session.execute(&dialect.create_lookup_index(table, &name, columns)).map(drop)
 }
 
 /// `work` gets the chunks of each transfer.
@@ -84,8 +86,19 @@ pub fn with_chunks<T>(
     let dialect = db.dialect();
     let tables: Vec<_> =
         transfers.iter().map(|transfer| stage_names::fresh_work_table(dialect, &transfer.target.table)).collect();
-    let made = transfers.iter().zip(&tables).map(|(transfer, table)| Chunks::make(db, transfer, table));
-    let result = made.collect::<DbResult<Vec<_>>>().and_then(|chunks| work(db, &chunks));
+    dropping_afterwards(db, &tables, |db| {
+        let made = transfers.iter().zip(&tables).map(|(transfer, table)| Chunks::make(db, transfer, table));
+        made.collect::<DbResult<Vec<_>>>().and_then(|chunks| work(db, &chunks))
+    })
+}
+
+/// Leaves them to the next run if the database cannot be reached.
+pub fn dropping_afterwards<'a, T>(
+    db: &mut RetryingSession<'a>,
+    tables: &[TableName],
+    work: impl FnOnce(&mut RetryingSession<'a>) -> DbResult<T>,
+) -> DbResult<T> {
+    let result = work(db);
     if result.as_ref().is_err_and(|fault| fault.class == Class::Exhausted) {
         return result;
     }

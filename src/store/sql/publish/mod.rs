@@ -1,12 +1,18 @@
 //! Moves staged rows into the final table.
 
+mod apply;
 mod chunks;
+mod commit;
+mod constrained;
+mod gaps;
+mod old_rows;
 mod rejections;
 mod transactional;
 mod transfer;
 
-pub use self::transactional::{MergeDialect, MergeStatements};
-pub use self::transfer::{Piece, Transfer, all_are_empty, commit};
+pub use self::apply::{MergeDialect, MergeStatements};
+pub use self::commit::{Piece, commit};
+pub use self::transfer::{Transfer, all_are_empty};
 use super::merge::ALL_ROWS;
 use super::session::Lock;
 pub use super::survey::condition;
@@ -14,46 +20,67 @@ use super::{RetryingSession, Session, SqlVendor, records, stages};
 use crate::model::stage::{Part, Stage};
 use crate::model::stream::Replaces;
 use crate::store::error::{Class, DbError, DbResult};
-use crate::store::{Publish, Published};
+use crate::store::{Obstacle, Publish, Published, Timing};
 
 /// How a database makes a publish one step.
 pub trait Publisher: Sync {
-    /// Does all of `Store::publish` to a table that exists, but for discarding the stages. Returns how many rows were
-    /// quarantined. A stage that is gone gives `MissingTable`, and one that is miscounted `Miscounted`.
-    fn publish(&self, db: &mut RetryingSession, publish: &Publish) -> DbResult<u64>;
+    /// Does all of `Store::publish` to tables that exist, but for discarding the stages. Returns how many rows of each
+    /// were quarantined. A stage that is gone gives `MissingTable`, and one that is miscounted `Miscounted`.
+    fn publish(&self, db: &mut RetryingSession, tables: &[Publish], timing: Timing) -> DbResult<Vec<u64>>;
 
     /// Keeps a stage's rows from being published after a fault, as part of the open transaction.
     fn retire(&self, session: &mut dyn Session, publish: &Publish, stage: &Stage) -> DbResult<()>;
 }
 
-pub fn publish(db: &mut RetryingSession, publish: &Publish) -> DbResult<Published> {
-    let table = &publish.target.table;
-    let (quarantined, spent) = match apply(db, publish) {
-        Ok(applied) => applied,
-        Err(fault) if fault.class == Class::Miscounted => return Ok(Published::Miscounted),
-        Err(fault) if fault.class == Class::MissingTable => return Ok(Published::Fenced),
-        Err(fault) => return Err(fault),
+pub fn publish(db: &mut RetryingSession, tables: &[Publish], timing: Timing) -> DbResult<Published> {
+    let quarantined = match tables {
+        // Another run may merge a sealed stage too, and must not do so after a later part's deletes.
+        [one] if one.replaces == Replaces::Nothing && !one.target.is_related => {
+            let each =
+                one.parts.chunks(1).map(|parts| Ok(publish_at_once(db, &[Publish { parts, ..*one }], timing)?[0]));
+            each.sum::<DbResult<u64>>().map(|quarantined| vec![quarantined])
+        }
+        _ => publish_at_once(db, tables, timing),
     };
-    for stage in spent.iter().map(|part| &part.stage).chain(publish.superseded) {
-        stages::discard(db, table, stage)?;
+    match quarantined {
+        Ok(quarantined) => Ok(Published::Done(quarantined)),
+        Err(fault) if fault.class == Class::Miscounted => Ok(Published::Miscounted(fault.message)),
+        Err(fault) if fault.class == Class::MissingTable => Ok(Published::Fenced),
+        Err(fault) if fault.class == Class::Rejected && timing == Timing::Interim => {
+            Ok(Published::Postponed(fault.message))
+        }
+        Err(fault) => Err(fault),
     }
-    Ok(Published::Done { quarantined })
 }
 
-/// Returns how many rows were quarantined, and the parts whose stages are left to discard.
-fn apply<'a>(db: &mut RetryingSession, publish: &Publish<'a>) -> DbResult<(u64, &'a [Part])> {
-    let (vendor, dialect, table) = (db.vendor, db.dialect(), &publish.target.table);
-    if let Some(columns) = publish.new_table {
-        // Only a run's own stage is counted, and it has the columns of a new table.
-        let is_whole_table = |part: &Part| part.key.is_none() && part.rows.is_some();
-        match publish.parts {
-            [part] if is_whole_table(part) && rename(db, publish, part)? => return Ok((0, &[])),
-            _ => db.transaction(Some(&Lock::table(dialect, table)), |session| {
-                session.create_table(dialect, table, columns)
-            })?,
+fn publish_at_once(db: &mut RetryingSession, tables: &[Publish], timing: Timing) -> DbResult<Vec<u64>> {
+    let is_renamed = match tables {
+        [one] => make_table(db, one)?,
+        _ => false,
+    };
+    let publisher = db.vendor.database.publisher();
+    let quarantined = if is_renamed { vec![0] } else { publisher.publish(db, tables, timing)? };
+    for publish in tables {
+        let spent = publish.parts.iter().filter(|_| !is_renamed).map(|part| &part.stage);
+        for stage in spent.chain(publish.superseded) {
+            stages::discard(db, &publish.target.table, stage)?;
         }
     }
-    Ok((vendor.database.publisher().publish(db, publish)?, publish.parts))
+    Ok(quarantined)
+}
+
+/// Unless it exists. Returns whether it was made by renaming its stage, and so has its rows.
+fn make_table(db: &mut RetryingSession, publish: &Publish) -> DbResult<bool> {
+    let (dialect, table) = (db.dialect(), &publish.target.table);
+    let Some(columns) = publish.new_table else { return Ok(false) };
+    // Only a run's own stage is counted, and it has the columns of a new table.
+    if let [part @ Part { key: None, rows: Some(_), .. }] = publish.parts
+        && rename(db, publish, part)?
+    {
+        return Ok(true);
+    }
+    db.transaction(Some(&Lock::table(dialect, table)), |session| session.create_table(dialect, table, columns))?;
+    Ok(false)
 }
 
 /// Returns false if another process has made the table meanwhile.
@@ -67,7 +94,7 @@ fn rename(db: &mut RetryingSession, publish: &Publish, Part { stage, rows, .. }:
                 return Ok(false);
             }
         } else {
-            begin_replacement(session, vendor, publish)?;
+            begin(session, vendor, publish)?;
             (publish.confirm)()?;
             stages::update_record(session, dialect, table, stage, false)?;
             was_sent = true;
@@ -77,8 +104,8 @@ fn rename(db: &mut RetryingSession, publish: &Publish, Part { stage, rows, .. }:
     })
 }
 
-/// Call first in a replacement's transaction.
-pub fn begin_replacement(session: &mut dyn Session, vendor: &SqlVendor, publish: &Publish) -> DbResult<()> {
+/// Call first in the transaction that publishes all parts.
+fn begin(session: &mut dyn Session, vendor: &SqlVendor, publish: &Publish) -> DbResult<()> {
     publish.parts.iter().try_for_each(|part| count_checked(session, vendor, publish, part).map(drop))?;
     for stage in publish.superseded {
         if session.exists(&stage.table)? {
@@ -88,13 +115,25 @@ pub fn begin_replacement(session: &mut dyn Session, vendor: &SqlVendor, publish:
     Ok(())
 }
 
+/// Call last in that transaction.
+fn end(session: &mut dyn Session, publish: &Publish, transfers: &[Transfer], quarantined: u64) -> DbResult<()> {
+    let (table, replaces) = (&publish.target.table, publish.replaces != Replaces::Nothing);
+    if replaces && quarantined > 0 && all_are_empty(session, transfers)? {
+        return Err(Obstacle::AllRowsRejected.error(table));
+    }
+    for Transfer { vendor, part, .. } in transfers {
+        stages::retire(session, vendor.dialect(), table, &part.stage)?;
+    }
+    if replaces { (publish.confirm)() } else { Ok(()) }
+}
+
 /// How many rows a part holds.
 pub fn count_checked(session: &mut dyn Session, vendor: &SqlVendor, publish: &Publish, part: &Part) -> DbResult<u64> {
     let found = session.count_rows(vendor.dialect(), &part.stage.table, ALL_ROWS)?;
     // A load that was fenced for a moment and sent again adds rows, which a merge takes in its stride.
     let is_miscounted = |rows| found < rows || (found > rows && publish.replaces != Replaces::Nothing);
     match part.rows.is_some_and(is_miscounted) {
-        true => Err(DbError::new(Class::Miscounted, format!("{} holds {found} rows", part.stage.table))),
+        true => Err(DbError::new(Class::Miscounted, part.stage.table.to_string())),
         false => Ok(found),
     }
 }

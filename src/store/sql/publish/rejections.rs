@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::Transfer;
 use super::chunks::Chunks;
-use super::transfer::{Apply, Transfer};
+use super::commit::Apply;
+use crate::model::marks::PENDING;
 use crate::store::Rejection;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::dialect::join;
@@ -22,7 +24,7 @@ impl Transfer<'_> {
     ) -> DbResult<u64> {
         let (filter, mut quarantined) = (chunks.filter(self, &places), 0);
         loop {
-            let rejection = match session.savepoint(|session| apply(session, self, &filter)) {
+            let rejection = match session.savepoint("attempt", |session| apply(session, self, &filter)) {
                 Err(fault) if fault.class == Class::Rejected => fault,
                 result => return result.map(|()| quarantined),
             };
@@ -36,7 +38,12 @@ impl Transfer<'_> {
         }
     }
 
-    fn quarantine_newest(&self, session: &mut dyn Session, filter: &str, rejection: DbError) -> DbResult<u64> {
+    pub(super) fn quarantine_newest(
+        &self,
+        session: &mut dyn Session,
+        filter: &str,
+        rejection: DbError,
+    ) -> DbResult<u64> {
         let (dialect, merge) = (self.vendor.dialect(), self.merge(filter));
         let (staging, raw_id) = (dialect.table(merge.staging), dialect.quote(&merge.raw_id.name));
         let newest = session.text(&format!(
@@ -54,9 +61,22 @@ impl Transfer<'_> {
         let described = session.describe(&table.schema, &[&table.name])?;
         let required = described.values().flat_map(|table| &table.columns).filter(|column| column.required);
         let mut quarantined = 0;
+        self.fill_gaps(session, filter)?;
+        let defaulted = self.defaulted();
         for column in required.filter(|column| merge.columns.iter().any(|ours| ours.name == column.name)) {
+            // A null may stand for the default, or be that of an older row whose gaps were never filled.
+            let mut is_null = self
+                .part
+                .marks
+                .iter()
+                .filter(|_| self.part.key.is_some())
+                .map(|marks| format!("CASE WHEN {} LIKE '{PENDING}%' THEN 1 ELSE 0 END = 0 AND ", dialect.quote(marks)))
+                .collect::<String>();
+            for (_, lacks) in defaulted.iter().filter(|(other, _)| other.name == column.name) {
+                is_null += &format!("CASE WHEN {lacks} THEN 1 ELSE 0 END = 0 AND ");
+            }
             let nulls = format!(
-                "SELECT {} FROM {} s WHERE {filter} AND NOT {} AND {} IS NULL LIMIT {ROWS_READ_AT_ONCE}",
+                "SELECT {} FROM {} s WHERE {filter} AND {is_null}NOT {} AND {} IS NULL LIMIT {ROWS_READ_AT_ONCE}",
                 merge.of("s", merge.raw_id),
                 dialect.table(merge.staging),
                 merge.is_delete(),

@@ -1,40 +1,102 @@
-//! Commits staged rows to the final table, and sets aside those that it rejects.
+//! One part on its way to the table, and what kinds of rows it holds.
 
-use std::ops::Range;
-
-use super::chunks::{self, Chunks, split};
+use super::chunks;
+use crate::model::column::{Column, Fill};
 use crate::model::stage::Part;
 use crate::model::stream::Replaces;
-use crate::store::error::{Class, DbError, DbResult};
-use crate::store::sql::dialect::join;
-use crate::store::sql::merge::{ALL_ROWS, Merge};
+use crate::store::error::DbResult;
+use crate::store::sql::merge::{ALL_ROWS, Merge, Snapshots};
 use crate::store::sql::session::Lock;
-use crate::store::sql::{RetryingSession, Session, SqlVendor, quarantine};
+use crate::store::sql::{RetryingSession, Session, SqlVendor};
 use crate::store::{Publish, Target};
 
-/// One part on its way to the table.
 pub struct Transfer<'a> {
     pub vendor: &'a SqlVendor,
     pub target: &'a Target,
     pub part: &'a Part,
     /// The staged rows that are wanted, as a condition on unqualified columns.
     pub wanted: String,
+    /// The part's, less those that the table computes.
+    pub columns: Vec<Column>,
+    /// Each different text in its column of marks.
+    pub(super) marks: Vec<String>,
+    /// It holds snapshots, and rows with a cursor too.
+    pub(super) mixes_snapshots: bool,
+    /// When rows are replaced in place: as in `Merge`.
+    pub(super) superseded: Option<String>,
+    /// When rows are replaced in place, and the part has no key: what pairs them with the stored ones.
+    pub(super) row_identity: Option<Vec<Column>>,
 }
 
 impl<'a> Transfer<'a> {
-    pub fn new(vendor: &'a SqlVendor, publish: &Publish<'a>, part: &'a Part) -> Self {
-        let target = publish.target;
+    pub fn all_of<'v: 'a>(db: &mut RetryingSession<'v>, publish: &Publish<'a>) -> DbResult<Vec<Self>> {
+        publish.parts.iter().map(|part| Self::read(db, publish, part)).collect()
+    }
+
+    pub fn read<'v: 'a>(db: &mut RetryingSession<'v>, publish: &Publish<'a>, part: &'a Part) -> DbResult<Self> {
+        let (vendor, dialect, target) = (db.vendor, db.dialect(), publish.target);
         let wanted = match publish.replaces {
-            Replaces::GenerationsBelow(minimum) => {
-                format!("{} >= {minimum}", vendor.dialect().quote(&target.generation.name))
-            }
+            Replaces::GenerationsBelow(minimum) => format!("{} >= {minimum}", dialect.quote(&target.generation.name)),
             Replaces::Nothing | Replaces::Everything => ALL_ROWS.to_owned(),
         };
-        Self { vendor, target, part, wanted }
+        let is_written = |column: &&Column| target.filled.get(&column.name) != Some(&Fill::Computed);
+        let mut transfer = Self {
+            vendor,
+            target,
+            part,
+            wanted,
+            columns: part.columns.iter().filter(is_written).cloned().collect(),
+            marks: Vec::new(),
+            mixes_snapshots: false,
+            superseded: None,
+            row_identity: None,
+        };
+        let (staging, cursor) = (dialect.table(&part.stage.table), transfer.merge(ALL_ROWS).snapshot_cursor().cloned());
+        if let Some(marks) = part.marks.as_ref().map(|marks| dialect.quote(marks)) {
+            let distinct = format!("SELECT DISTINCT {marks} FROM {staging} WHERE {marks} IS NOT NULL");
+            transfer.marks = db.retry(|session| session.query(&distinct))?.into_iter().flatten().flatten().collect();
+        }
+        if let Some(cursor) = cursor {
+            let counts = format!("SELECT count({}), count(*) FROM {staging}", dialect.quote(&cursor.name));
+            let counts = db.retry(|session| session.numbers(&counts))?;
+            transfer.mixes_snapshots = counts.iter().any(|&[with_cursor, all]| (1..all).contains(&with_cursor));
+        }
+        if transfer.mixes_snapshots || (part.key.is_some() && !transfer.marks.is_empty()) {
+            transfer.index(db, std::slice::from_ref(&target.raw_id))?;
+        }
+        Ok(transfer)
+    }
+
+    /// Call outside a transaction, as DDL commits on some databases.
+    pub(super) fn index(&self, db: &mut RetryingSession, columns: &[Column]) -> DbResult<()> {
+        let dialect = db.dialect();
+        if !dialect.capabilities().has_indexes {
+            return Ok(());
+        }
+        db.transaction(Some(&Lock::table(dialect, &self.target.table)), |session| {
+            chunks::add_lookup_index(session, dialect, &self.part.stage.table, columns)
+        })
     }
 
     pub fn merge<'s>(&'s self, filter: &'s str) -> Merge<'s> {
-        Merge::new(self.vendor.dialect(), self.target, self.part, filter)
+        let merge = Merge::new(self.vendor.dialect(), self.target, self.part, filter);
+        Merge { columns: &self.columns, superseded: self.superseded.as_deref(), ..merge }
+    }
+
+    /// The columns that pair a staged row with a stored one, if any do.
+    pub(super) fn identity(&self) -> &[Column] {
+        self.part.key.as_ref().map(|key| &key.key).or(self.row_identity.as_ref()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Splits rows by how they compete with the stored ones, and leaves out those that a staged snapshot supersedes.
+    pub fn by_snapshot(&self, filter: &str) -> Vec<(String, Snapshots)> {
+        let merge = self.merge(filter);
+        match merge.snapshot_cursor().filter(|_| self.mixes_snapshots) {
+            Some(cursor) => {
+                merge.split_by_snapshot(cursor).into_iter().zip([Snapshots::Possible, Snapshots::Staged]).collect()
+            }
+            None => vec![(filter.to_owned(), merge.snapshots)],
+        }
     }
 }
 
@@ -45,141 +107,4 @@ pub fn all_are_empty(session: &mut dyn Session, transfers: &[Transfer]) -> DbRes
         }
     }
     Ok(true)
-}
-
-/// The rows of a transfer that one transaction takes.
-#[derive(Clone)]
-pub struct Piece<'a> {
-    transfer: &'a Transfer<'a>,
-    /// `None` for all.
-    places: Option<(&'a Chunks, Range<u64>)>,
-}
-
-impl<'a> Piece<'a> {
-    pub fn whole(transfer: &'a Transfer<'a>) -> Self {
-        Self { transfer, places: None }
-    }
-
-    pub(super) fn of(transfer: &'a Transfer<'a>, chunks: &'a Chunks, places: Range<u64>) -> Self {
-        Self { transfer, places: Some((chunks, places)) }
-    }
-
-    /// Its places, cut to what one statement should merge.
-    fn ranges(&self) -> impl Iterator<Item = (&'a Chunks, Range<u64>)> {
-        let rows = self.transfer.vendor.dialect().capabilities().merge_rows;
-        self.places.iter().flat_map(move |(chunks, places)| split(places, rows).map(|places| (*chunks, places)))
-    }
-
-    /// A condition for each statement.
-    fn filters(&self) -> Vec<String> {
-        match self.places {
-            Some(_) => self.ranges().map(|(chunks, places)| chunks.filter(self.transfer, &places)).collect(),
-            None => vec![self.transfer.wanted.clone()],
-        }
-    }
-}
-
-/// Applies the staged rows of a transfer that meet a condition.
-pub type Apply<'a> = &'a dyn Fn(&mut dyn Session, &Transfer, &str) -> DbResult<()>;
-/// Applies all pieces, and returns how many rows it quarantined.
-pub type ApplyAll<'a> = &'a dyn Fn(&mut dyn Session) -> DbResult<u64>;
-
-/// Runs `work` in one transaction under the table's lock. If a row is rejected and may be quarantined, runs it again
-/// with an `ApplyAll` that does so.
-pub fn commit(
-    db: &mut RetryingSession,
-    pieces: &[Piece],
-    apply: Apply,
-    mut work: impl FnMut(&mut dyn Session, ApplyAll) -> DbResult<u64>,
-) -> DbResult<u64> {
-    let statements =
-        || pieces.iter().flat_map(|piece| piece.filters().into_iter().map(|filter| (piece.transfer, filter)));
-    let apply_each =
-        |session: &mut dyn Session| statements().try_for_each(|(transfer, filter)| apply(session, transfer, &filter));
-    match commit_once(db, pieces, |session| work(session, &|session| apply_each(session).map(|()| 0))) {
-        Err(fault) if fault.class == Class::Rejected && db.vendor.settings.quarantines() => {}
-        result => {
-            let hint = "Change the table or those rows, or set on_rejected_row to quarantine";
-            return result.map_err(|fault| kept_if_rejected(pieces, fault, hint));
-        }
-    }
-
-    let table = &pieces[0].transfer.target.table;
-    quarantine::create_table(db, &table.schema)?;
-    if !db.dialect().capabilities().has_savepoints {
-        let screen_and_apply = |session: &mut dyn Session| {
-            let nulls = statements().map(|(transfer, filter)| transfer.quarantine_nulls(session, &filter));
-            let quarantined = nulls.sum::<DbResult<u64>>()?;
-            apply_each(session).map(|()| quarantined)
-        };
-        let screened = commit_once(db, pieces, |session| work(session, &screen_and_apply));
-        return screened.map_err(|fault| kept_if_rejected(pieces, fault, "Change the table or those rows"));
-    }
-
-    let mut bisect = |db: &mut RetryingSession, pieces: &[Piece]| {
-        let apply_all = |session: &mut dyn Session| {
-            session.check_constraints_at_once(table)?;
-            let ranges = pieces.iter().flat_map(|piece| piece.ranges().map(|range| (piece.transfer, range)));
-            ranges.map(|(transfer, (chunks, places))| transfer.bisect(session, apply, chunks, places)).sum()
-        };
-        commit_once(db, pieces, |session| work(session, &apply_all))
-    };
-    let bisected = if pieces.iter().all(|piece| piece.places.is_some()) {
-        bisect(db, pieces)
-    } else {
-        let transfers: Vec<_> = pieces.iter().map(|piece| piece.transfer).collect();
-        chunks::with_chunks(db, &transfers, |db, chunks| {
-            let pieces = transfers
-                .iter()
-                .zip(chunks)
-                .map(|(transfer, chunks)| Piece::of(transfer, chunks, chunks.places.clone()));
-            bisect(db, &pieces.collect::<Vec<_>>())
-        })
-    };
-    let hint =
-        "That constraint is checked only by the commit, so the row cannot be set aside. Change the table or those rows";
-    bisected.map_err(|fault| kept_if_rejected(pieces, fault, hint))
-}
-
-fn staging_names(pieces: &[Piece]) -> String {
-    join(pieces, " and ", |piece| piece.transfer.part.stage.table.to_string())
-}
-
-fn kept_if_rejected(pieces: &[Piece], fault: DbError, hint: &str) -> DbError {
-    if fault.class != Class::Rejected {
-        return fault;
-    }
-    let (table, staging) = (&pieces[0].transfer.target.table, staging_names(pieces));
-    DbError::new(Class::Config, format!("{table} refused a row: {fault}. The rows are kept in {staging}. {hint}"))
-}
-
-/// Callers take a missing table to mean that they are fenced. So it must be one of our own that is missing.
-fn commit_once(
-    db: &mut RetryingSession,
-    pieces: &[Piece],
-    work: impl FnMut(&mut dyn Session) -> DbResult<u64>,
-) -> DbResult<u64> {
-    let table = &pieces[0].transfer.target.table;
-    let fault = match db.commit_once(&table.schema, Some(&Lock::table(db.dialect(), table)), work) {
-        Err(fault) if fault.class == Class::MissingTable => fault,
-        result => return result,
-    };
-    for piece in pieces {
-        let chunks = piece.places.as_ref().map(|(chunks, _)| &chunks.table);
-        for ours in [&piece.transfer.part.stage.table].into_iter().chain(chunks) {
-            if !db.retry(|session| session.exists(ours))? {
-                return Err(fault);
-            }
-        }
-    }
-    Err(match db.retry(|session| session.exists(table))? {
-        false => DbError::new(Class::Exhausted, format!("{table} was dropped during the sync; its rows stay staged")),
-        true => {
-            let (hint, staging) = ("Fix or drop the trigger or constraint that uses it", staging_names(pieces));
-            DbError::new(
-                Class::Config,
-                format!("{table} cannot be written: {fault}. {hint}. The rows are kept in {staging}"),
-            )
-        }
-    })
 }

@@ -1,0 +1,233 @@
+//! Staged nulls that stand for something else; see `model::marks`.
+//!
+//! Each winner with such gaps is replaced in its stage by a copy that has the earlier values. The merge then needs to
+//! know nothing of them.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::Transfer;
+use crate::model::column::Column;
+use crate::model::kind::Kind;
+use crate::model::marks::{Gap, PENDING, RESOLVED, SOFT_DELETE, column_code};
+use crate::model::stage::Deletes;
+use crate::store::error::DbResult;
+use crate::store::sql::Session;
+use crate::store::sql::dialect::join;
+use crate::store::sql::merge::{Merge, PLACE, SNAPSHOT_AT};
+use crate::store::sql::session::fields;
+
+const ROWS_FLAGGED_AT_ONCE: usize = 500;
+
+impl Transfer<'_> {
+    fn marks_column(&self) -> Column {
+        Column::nullable(self.part.marks.clone().unwrap_or_default(), self.vendor.dialect().sql_type(Kind::Text))
+    }
+
+    /// The columns in which some row has this kind of gap.
+    fn columns_with(&self, gap: Gap) -> impl Iterator<Item = &Column> {
+        let columns = if self.marks.is_empty() { &[] } else { &self.columns[..] };
+        columns.iter().filter(move |column| {
+            let entry = gap.entry(&column.name);
+            self.marks.iter().any(|marks| marks.contains(&entry))
+        })
+    }
+
+    pub(super) fn lacks_fields(&self) -> bool {
+        self.columns_with(Gap::Absent).next().is_some()
+    }
+
+    /// Each column that some rows leave to its default, with a condition on unqualified columns for those rows.
+    pub fn defaulted(&self) -> Vec<(&Column, String)> {
+        let dialect = self.vendor.dialect();
+        let marks = dialect.quote(&self.marks_column().name);
+        // A dedup's older rows must stay as they are, or they would pass for earlier values.
+        let state = if self.part.key.is_some() { RESOLVED } else { PENDING };
+        let lacks = |column: &Column| {
+            format!(
+                "{marks} LIKE '{state}%{}%' AND {} IS NULL",
+                Gap::Absent.entry(&column.name),
+                dialect.quote(&column.name)
+            )
+        };
+        self.columns_with(Gap::Absent).map(|column| (column, lacks(column))).collect()
+    }
+
+    /// Splits rows by the columns that they write. An INSERT gives the others their defaults.
+    pub(super) fn by_defaults(&self, session: &mut dyn Session, filter: &str) -> DbResult<Vec<(String, Vec<Column>)>> {
+        let defaulted = self.defaulted();
+        if defaulted.is_empty() {
+            return Ok(vec![(filter.to_owned(), self.columns.clone())]);
+        }
+        let bits: Vec<_> = defaulted.iter().map(|(_, lacks)| format!("CASE WHEN {lacks} THEN 1 ELSE 0 END")).collect();
+        let staging = self.vendor.dialect().table(&self.part.stage.table);
+        let mut patterns =
+            session.query(&format!("SELECT DISTINCT {} FROM {staging} s WHERE {filter}", bits.join(", ")))?;
+        patterns.sort();
+        let group = |pattern: Vec<Option<String>>| {
+            let omits: Vec<bool> = pattern.iter().map(|bit| bit.as_deref() == Some("1")).collect();
+            let matches =
+                join(bits.iter().zip(&omits), " AND ", |(bit, &omits)| format!("{bit} = {}", u8::from(omits)));
+            let is_omitted = |column: &Column| {
+                defaulted.iter().zip(&omits).any(|((other, _), &omits)| omits && other.name == column.name)
+            };
+            (
+                format!("{filter} AND {matches}"),
+                self.columns.iter().filter(|column| !is_omitted(column)).cloned().collect(),
+            )
+        };
+        Ok(patterns.into_iter().map(group).collect())
+    }
+
+    /// For the winners among the rows of a dedup that meet `filter`.
+    pub fn fill_gaps(&self, session: &mut dyn Session, filter: &str) -> DbResult<()> {
+        if self.marks.is_empty() || self.part.key.is_none() {
+            return Ok(());
+        }
+        let (dialect, merge) = (self.vendor.dialect(), self.merge(filter));
+        session.execute(&self.copy_winners(&merge))?;
+        if !dialect.capabilities().upserts {
+            let (staging, raw_id) = (dialect.table(merge.staging), dialect.quote(&merge.raw_id.name));
+            let marks = dialect.quote(&self.marks_column().name);
+            // MySQL reads the table only through a copy.
+            let copied =
+                format!("SELECT DISTINCT {raw_id} FROM {staging} s WHERE {marks} LIKE '{RESOLVED}%' AND {filter}");
+            session.execute(&format!(
+                "DELETE FROM {staging} WHERE {marks} LIKE '{PENDING}%' AND {raw_id} IN (SELECT {raw_id} FROM ({copied}) c)"
+            ))?;
+        }
+        self.columns_with(Gap::Unchanged).try_for_each(|column| self.flag_unknown(session, filter, column))
+    }
+
+    /// Columns that have their gaps in the same rows take their values from the same row. Gives a condition on `s`
+    /// for each such group, and each column's group.
+    fn gap_groups(&self, merge: &Merge) -> (Vec<String>, HashMap<&str, usize>) {
+        let marks = merge.of("s", &self.marks_column());
+        let has_soft_deletes = self.marks.iter().any(|marks| marks.contains(SOFT_DELETE));
+        let (mut conditions, mut groups) = (IndexMap::new(), HashMap::new());
+        for column in
+            self.columns.iter().filter(|column| !column.required && merge.key.iter().all(|key| key.name != column.name))
+        {
+            let code = column_code(&column.name);
+            let rows: Vec<bool> = self.marks.iter().map(|marks| marks.contains(&code)).collect();
+            if has_soft_deletes || rows.contains(&true) {
+                let entry = conditions.entry(rows);
+                groups.insert(column.name.as_str(), entry.index());
+                entry.or_insert_with(|| {
+                    format!("({marks} LIKE '{PENDING}%{code}%' OR {marks} LIKE '{PENDING}%{SOFT_DELETE}%')")
+                });
+            }
+        }
+        (conditions.into_values().collect(), groups)
+    }
+
+    /// Each row with its place, and for each group the newest row of its key that has no gap there.
+    fn ranked_with_donors(&self, merge: &Merge, has_gap: &[String]) -> String {
+        let (dialect, raw_id) = (merge.dialect, merge.of("s", merge.raw_id));
+        let (mut rows, mut newest) =
+            (format!("{} s WHERE {}", dialect.table(merge.staging), merge.filter), merge.newest_first("s"));
+        if let Some(cursor) = merge.snapshot_cursor().filter(|_| self.mixes_snapshots) {
+            let values = format!("{}, {}", merge.ranking_values(), merge.of("s", &self.marks_column()));
+            rows = format!("{} s", merge.with_snapshot_time(&values, cursor));
+            newest = format!(
+                "CASE WHEN {} < s.{SNAPSHOT_AT} THEN 1 ELSE 0 END, {newest}",
+                merge.of("s", merge.extracted_at)
+            );
+        }
+        let key = merge.partition();
+        let donors = join(has_gap.iter().enumerate(), "", |(group, has_gap)| {
+            format!(
+                ", first_value(CASE WHEN {has_gap} THEN NULL ELSE {raw_id} END) OVER ({key} \
+                 ORDER BY CASE WHEN {has_gap} THEN 1 ELSE 0 END, {newest} \
+                 ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS donor{group}"
+            )
+        });
+        format!("(SELECT {raw_id}, row_number() OVER ({key} ORDER BY {newest}) AS {PLACE}{donors} FROM {rows})")
+    }
+
+    fn copy_winners(&self, merge: &Merge) -> String {
+        let (dialect, marks) = (merge.dialect, self.marks_column());
+        let (staging, (has_gap, groups)) = (dialect.table(merge.staging), self.gap_groups(merge));
+        let mut columns = self.part.columns.clone();
+        if let Deletes::Flagged(flag) = merge.deletes {
+            columns.push(Column::nullable(flag, dialect.sql_type(Kind::Boolean)));
+        }
+        let values = join(&columns, ", ", |column| {
+            let staged = merge.of("s", column);
+            let Some(&group) = groups.get(column.name.as_str()) else { return staged };
+            let donor = format!("d{group}");
+            format!(
+                "CASE WHEN {staged} IS NULL AND {} THEN CASE WHEN {} IS NOT NULL AND {} THEN {} ELSE {} END ELSE {staged} END AS {}",
+                has_gap[group],
+                merge.of(&donor, merge.raw_id),
+                merge.wins_over_stored(&donor),
+                merge.of(&donor, column),
+                merge.of("t", column),
+                dialect.quote(&column.name)
+            )
+        });
+        let donors = join(0..has_gap.len(), " ", |group| {
+            format!("LEFT JOIN {staging} d{group} ON {} = w.donor{group}", merge.of(&format!("d{group}"), merge.raw_id))
+        });
+        let (raw_id, staged_marks) = (merge.of("s", merge.raw_id), merge.of("s", &marks));
+        let copies = format!(
+            "SELECT {values}, replace({staged_marks}, '{PENDING}', '{RESOLVED}') AS {marks}, \
+             row_number() OVER (PARTITION BY {raw_id} ORDER BY {stored_order}) AS {PLACE} \
+             FROM {ranked} w JOIN {staging} s ON {raw_id} = {ranked_id} {donors} LEFT JOIN {table} t ON {same_key} \
+             WHERE w.{PLACE} = 1 AND {staged_marks} LIKE '{PENDING}%'",
+            marks = dialect.quote(&marks.name),
+            stored_order = merge.newest_first("t"),
+            ranked = self.ranked_with_donors(merge, &has_gap),
+            ranked_id = merge.of("w", merge.raw_id),
+            table = dialect.table(merge.table),
+            same_key = dialect.same_key(merge),
+        );
+        columns.push(marks);
+        let select = format!("SELECT {} FROM ({copies}) c WHERE c.{PLACE} = 1", dialect.column_list(&columns));
+        dialect.insert_select(merge.staging, &columns, &select)
+    }
+
+    /// A placeholder never stands for null, so a value that is still null is unknown.
+    fn flag_unknown(&self, session: &mut dyn Session, filter: &str, column: &Column) -> DbResult<()> {
+        let (dialect, target, entry) = (self.vendor.dialect(), self.target, Gap::Unchanged.entry(&column.name));
+        let [raw_id, meta, marks, value] =
+            [&target.raw_id, &target.meta, &self.marks_column(), column].map(|column| dialect.quote(&column.name));
+        let staging = dialect.table(&self.part.stage.table);
+        let unknown = format!(
+            "SELECT {raw_id}, {meta} FROM {staging} s WHERE {marks} LIKE '{RESOLVED}%{entry}%' AND {value} IS NULL AND {filter} \
+             LIMIT {ROWS_FLAGGED_AT_ONCE}"
+        );
+        let field = target.fields.get(&column.name).unwrap_or(&column.name);
+        loop {
+            let mut by_meta: HashMap<String, Vec<String>> = HashMap::new();
+            session
+                .query(&unknown)?
+                .into_iter()
+                .map(fields)
+                .for_each(|[id, old]| by_meta.entry(old).or_default().push(id));
+            if by_meta.is_empty() {
+                return Ok(());
+            }
+            for (old, ids) in by_meta {
+                let new = target.meta.sql_type.charset.escape(&with_flag(&old, field));
+                let new = if target.meta.kind().is_json() { dialect.json_literal(&new) } else { dialect.literal(&new) };
+                let ids = join(ids, ", ", |id| dialect.literal(&id));
+                session.execute(&format!(
+                    "UPDATE {staging} SET {meta} = {new}, {marks} = replace({marks}, '{entry}', '') WHERE {raw_id} IN ({ids})"
+                ))?;
+            }
+        }
+    }
+}
+
+fn with_flag(meta: &str, field: &str) -> String {
+    let mut meta: serde_json::Map<String, Value> = serde_json::from_str(meta).unwrap_or_default();
+    let change = json!({
+        "field": field, "change": "NULLED", "reason": "SOURCE_RETRIEVAL_ERROR", "original": "\"__debezium_unavailable_value\"",
+    });
+    let earlier = meta.get("changes").and_then(Value::as_array).cloned().unwrap_or_default();
+    meta.insert("changes".to_owned(), earlier.into_iter().chain([change]).collect());
+    Value::from(meta).to_string()
+}
