@@ -5,6 +5,7 @@
 mod support;
 
 mod architecture;
+mod cdc;
 mod conformance;
 mod connections;
 mod doris;
@@ -19,3 +20,4 @@ mod snowflake;
 mod sqlite;
 mod sync_modes;
 mod upgrade;
+mod user_tables;

@@ -12,7 +12,7 @@ mod deletes;
 mod evolution;
 mod fencing;
 mod first_syncs;
-mod fixtures;
+pub mod fixtures;
 mod generations;
 mod histories;
 mod interference;

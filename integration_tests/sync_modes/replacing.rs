@@ -9,7 +9,7 @@ use crate::support::*;
 every_dialect!(needs [Views]: a_reader_of_a_view_sees_the_old_rows_or_the_new);
 every_dialect!(needs [Constraints]: a_unique_index_stays_and_lets_keys_return);
 every_dialect!(needs [Server, Locks]: a_snapshot_from_before_the_publish_still_sees_the_old_rows);
-every_dialect!(only [postgres, sqlite]: a_foreign_key_stops_a_replacement_unless_it_is_deferred);
+every_dialect!(only [postgres, sqlite]: a_foreign_key_stops_a_replacement_unless_its_key_returns);
 every_dialect!(only [postgres]: views_grants_indexes_comments_and_policies_stay);
 
 /// Each way to replace rows, in an order in which they can follow one another.
@@ -89,7 +89,7 @@ fn views_grants_indexes_comments_and_policies_stay(db: &Db) {
     }
 }
 
-fn a_foreign_key_stops_a_replacement_unless_it_is_deferred(db: &Db) {
+fn a_foreign_key_stops_a_replacement_unless_its_key_returns(db: &Db) {
     load(db, &people(), [1, 2]);
     let refer = |manner: &str| {
         db.execute(&format!(
@@ -99,8 +99,9 @@ fn a_foreign_key_stops_a_replacement_unless_it_is_deferred(db: &Db) {
     db.execute("CREATE UNIQUE INDEX one_row_an_id ON people (id)");
     refer("");
     let people = people().overwrite();
-    db.sync(&[&people]).run(completed(&people, [1, 3])).failed("config_error").mentions(&["old rows", "foreign key"]);
+    db.sync(&[&people]).run(completed(&people, [2, 3])).failed("config_error").mentions(&["foreign key"]);
     assert_eq!(db.ids(&people), [1, 2]);
+    load(db, &people, [1, 2]);
 
     db.execute("DROP TABLE pets");
     refer("DEFERRABLE INITIALLY DEFERRED");

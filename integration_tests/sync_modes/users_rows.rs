@@ -8,7 +8,7 @@ every_dialect!(
     duplicates_from_an_append_are_counted_and_can_be_removed,
     each_change_to_a_table_is_logged_with_its_sql_type,
 );
-every_dialect!(needs [Constraints]: a_replacement_that_would_cascade_is_refused);
+every_dialect!(needs [Constraints]: a_replacement_does_not_cascade_from_a_key_that_comes_back);
 every_dialect!(only [postgres, mysql, sqlite]:
     a_row_or_a_reference_added_during_the_sync_is_safe_too,
     an_overwrite_may_cascade_within_its_own_table,
@@ -46,18 +46,16 @@ fn a_replacement_leaves_rows_that_no_sync_wrote(db: &Db) {
     assert_eq!(db.ids(&people()), [3]);
 }
 
-fn a_replacement_that_would_cascade_is_refused(db: &Db) {
+fn a_replacement_does_not_cascade_from_a_key_that_comes_back(db: &Db) {
     db.create_with_constraint(&people(), "PRIMARY KEY (id)");
     load(db, &people(), [1]);
     for action in ["CASCADE", "SET NULL"] {
         refer_to_people(db, action);
         let wider = people().field("added", Kind::Integer);
         for stream in [wider.clone().overwrite(), refresh(wider.dedup(&["id"]), 2)] {
-            db.sync(&[&stream]).run(completed(&stream, [1])).failed("config_error").mentions(&["pets", "ON DELETE"]);
+            load(db, &stream, [1]);
+            assert_eq!(db.number("SELECT count(owner) FROM pets"), 1);
         }
-        assert_eq!(db.number("SELECT count(owner) FROM pets"), 1);
-        assert_eq!(db.data_columns(&db.table(&people())), ["id", "v"]);
-        load(db, &people().dedup(&["id"]), [1]);
         db.execute("DROP TABLE pets");
     }
 }
@@ -68,7 +66,8 @@ fn a_row_or_a_reference_added_during_the_sync_is_safe_too(db: &Db) {
     load(db, &people, [1]);
     let running = staged_overwrite(db, &people, &[1, 2]);
     refer_to_people(db, "CASCADE");
-    running.close().failed("config_error").mentions(&["pets"]);
+    running.close().succeeded();
+    assert_eq!(db.ids(&people), [1, 2]);
     assert_eq!(db.number("SELECT count(*) FROM pets"), 1);
 
     db.execute("DROP TABLE pets");
