@@ -14,6 +14,7 @@ mod metrics;
 mod mysql;
 mod postgres;
 mod redshift;
+mod schemas;
 mod simulator;
 mod snowflake;
 mod sqlite;

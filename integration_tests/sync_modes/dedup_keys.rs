@@ -139,13 +139,8 @@ fn a_change_of_key_never_collapses_stored_rows(db: &Db) {
 }
 
 fn a_catalog_without_a_usable_key_is_refused(db: &Db) {
-    let refused = [
-        (people().dedup(&[]), "primary_key"),
-        (people().dedup(&["missing"]), "missing"),
-        (people().dedup(&["id"]).cursor("absent"), "absent"),
-    ];
-    for (people, cause) in refused {
-        db.sync(&[&people]).run(records(&people, [1])).failed("config_error").mentions(&["people", cause]);
+    for people in [people().dedup(&[]), people().dedup(&[]).set("primary_key", json!([[]]))] {
+        db.sync(&[&people]).run(records(&people, [1])).failed("config_error").mentions(&["people", "primary_key"]);
     }
     assert!(db.data_tables().is_empty());
 }

@@ -8,6 +8,7 @@ pub mod message;
 pub mod output;
 pub mod platform;
 mod scan;
+mod schema;
 pub mod source_report;
 pub mod state;
 pub mod streams;

@@ -8,14 +8,16 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::catalog::{Catalog, ConfiguredStream, SyncMode};
+use super::schema::Schema;
 use crate::config::{Settings, UndeclaredFields};
 use crate::error::config_error;
-use crate::model::field_type::{self, FieldType};
-use crate::model::kind::Kind;
+use crate::model::field_type::FieldType;
 use crate::model::stream::{Dedup, FieldPath, Job, Replaces, StreamSpec};
 use crate::model::value::json;
 
 const LENIENT_DEPTH: usize = 32;
+
+type Fields = IndexMap<String, FieldType, foldhash::fast::RandomState>;
 
 /// Raw tables are never deduplicated.
 pub fn from_catalog(catalog: &Catalog, settings: &Settings, job: Option<Job>) -> anyhow::Result<Vec<StreamSpec>> {
@@ -49,17 +51,19 @@ fn read(configured: &ConfiguredStream, settings: &Settings, job: Option<Job>) ->
         }
     };
     let deduplicates = configured.destination_sync_mode == SyncMode::AppendDedup && !settings.raw_tables;
-    let fields: IndexMap<_, _, _> =
-        properties(&schema)?.map(|(name, property)| (name.clone(), FieldType::of(property))).collect();
+    let mut schema = Schema::read(&schema)?;
+    let mut fields: Fields = schema.fields().collect();
+    let keeps_undeclared = match settings.undeclared_fields {
+        UndeclaredFields::Auto => fields.is_empty() || schema.allows_other_properties(),
+        choice => choice == UndeclaredFields::Keep,
+    };
+    let dedup = deduplicates.then(|| dedup(configured, &mut schema, &mut fields)).transpose()?;
     Ok(StreamSpec {
         id: configured.stream.id(),
         field_literals: fields.keys().map(|name| json::quote(name).into()).collect(),
-        keeps_undeclared: match settings.undeclared_fields {
-            UndeclaredFields::Auto => fields.is_empty() || allows_other_properties(&schema),
-            choice => choice == UndeclaredFields::Keep,
-        },
+        keeps_undeclared,
         fields,
-        dedup: deduplicates.then(|| dedup(configured, &schema)).transpose()?,
+        dedup,
         replaces,
         generation,
         sync_id: configured.sync_id.or(job.map(|job| job.id)).unwrap_or(0),
@@ -87,40 +91,21 @@ fn read_leniently(json: &RawValue, depth: usize) -> serde_json::Result<Value> {
     })
 }
 
-fn properties(schema: &Value) -> anyhow::Result<impl Iterator<Item = (&String, &Value)>> {
-    let describes_an_object = schema.is_object() && FieldType::of(schema).kind.holds(Kind::Object);
-    if !describes_an_object || !(schema["properties"].is_object() || schema["properties"].is_null()) {
-        return Err(config_error("its json_schema must describe an object, with the fields under \"properties\""));
-    }
-    Ok(field_type::object_schemas(schema).into_iter().filter_map(|schema| schema["properties"].as_object()).flatten())
-}
-
-/// In so many words: JSON Schema allows them by default, but most sources do not mean it.
-fn allows_other_properties(schema: &Value) -> bool {
-    field_type::object_schemas(schema).into_iter().any(|schema| {
-        matches!(schema["additionalProperties"], Value::Bool(true) | Value::Object(_))
-            || schema["patternProperties"].as_object().is_some_and(|patterns| !patterns.is_empty())
-    })
-}
-
-fn dedup(configured: &ConfiguredStream, schema: &Value) -> anyhow::Result<Dedup> {
-    let resolve = |path: &Vec<String>, role: &str| {
-        let root = path.first().and_then(|name| field_type::property(schema, name));
-        let root = root.ok_or_else(|| {
-            config_error(format!(
-                "its {role} {:?} is not in its json_schema; refresh the source schema or choose another",
-                path.join(".")
-            ))
-        })?;
-        // An object may leave its own properties undeclared.
-        let leaf = path[1..].iter().try_fold(root, |schema, name| field_type::property(schema, name));
-        anyhow::Ok(FieldPath { path: path.clone(), field_type: FieldType::of(leaf.unwrap_or(&Value::Null)) })
-    };
-    let key: Vec<_> =
-        configured.primary_key.iter().flatten().map(|path| resolve(path, "primary_key")).collect::<Result<_, _>>()?;
-    if key.is_empty() {
+/// Adds to `fields` those of the key and cursor that the schema leaves out.
+fn dedup(configured: &ConfiguredStream, schema: &mut Schema, fields: &mut Fields) -> anyhow::Result<Dedup> {
+    let key: Vec<_> = configured.primary_key.iter().flatten().collect();
+    if key.is_empty() || key.iter().any(|path| path.is_empty()) {
         return Err(config_error("append_dedup needs a primary_key"));
     }
+    let mut resolve = |path: &Vec<String>| {
+        let field = fields.entry(path[0].clone()).or_insert(FieldType::UNDECLARED);
+        let mut nested = (path.len() > 1).then(|| schema.nested(path).unwrap_or(FieldType::UNDECLARED));
+        let field_type = nested.as_mut().unwrap_or(field);
+        if key.contains(&path) {
+            field_type.make_key();
+        }
+        FieldPath { path: path.clone(), field_type: field_type.clone() }
+    };
     let cursor = configured.cursor_field.as_ref().filter(|path| !path.is_empty());
-    Ok(Dedup { key, cursor: cursor.map(|path| resolve(path, "cursor_field")).transpose()? })
+    Ok(Dedup { key: key.iter().copied().map(&mut resolve).collect(), cursor: cursor.map(resolve) })
 }

@@ -1,95 +1,89 @@
-//! Reads a field's JSON Schema the way Airbyte's destinations do.
+//! A field's type: the column that it gets, and the columns that it is content with.
 
-use serde_json::Value;
-
+use super::column::Capacity;
 use super::kind::Kind;
+use super::types::Types;
 
+/// What one way of reading a schema makes of a field.
 #[derive(Clone, Debug, PartialEq)]
-pub struct FieldType {
+pub struct Reading {
     pub kind: Kind,
-    /// The options of a union, whose `kind` is `Json`.
-    options: Vec<Kind>,
+    /// Empty unless it is a union.
+    pub options: Vec<Kind>,
 }
 
-impl FieldType {
-    pub fn of(schema: &Value) -> Self {
+impl Reading {
+    pub fn of(kinds: impl IntoIterator<Item = Kind>) -> Self {
         let mut options = Vec::new();
-        collect_options(schema, &mut options);
+        for kind in kinds {
+            if !options.contains(&kind) {
+                options.push(kind);
+            }
+        }
         match options[..] {
             [kind] => Self { kind, options: Vec::new() },
             _ => Self { kind: Kind::Json, options },
         }
     }
 
-    /// The kind that a column of kind `current` must become. One that holds every option of a union stays.
+    fn fits(&self, column: Kind) -> bool {
+        column.holds(self.kind) || (!self.options.is_empty() && self.options.iter().all(|&option| column.holds(option)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldType {
+    /// That of a new column.
+    pub kind: Kind,
+    /// By all that the schema says, then as Airbyte's destinations and release 0.1.0 read it. `None` if it is undeclared.
+    readings: Option<[Reading; 2]>,
+    is_big_integer: bool,
+}
+
+impl FieldType {
+    /// For a key or cursor that the schema leaves out. Any column that it has will do.
+    pub const UNDECLARED: Self = Self { kind: Kind::Json, readings: None, is_big_integer: false };
+
+    pub fn new(full: Reading, plain: Reading, is_big_integer: bool) -> Self {
+        // Of a union, Airbyte's type may be the better: text, for a string that need not be a decimal.
+        let kind = if full.kind == Kind::Json && plain.kind == Kind::Text && full.fits(Kind::Text) {
+            Kind::Text
+        } else {
+            full.kind
+        };
+        Self { kind, readings: Some([full, plain]), is_big_integer }
+    }
+
+    pub fn is_declared(&self) -> bool {
+        self.readings.is_some()
+    }
+
+    /// In JSON, `1` and `"1"` would be two keys.
+    pub fn make_key(&mut self) {
+        let common = match &self.readings {
+            Some([full, _]) => full.options.iter().copied().reduce(Kind::widen),
+            None => Some(Kind::Text),
+        };
+        self.kind = common.unwrap_or(self.kind);
+    }
+
+    /// Where numbers are floats, integers hold more digits.
+    pub fn in_database(&self, types: &dyn Types) -> Self {
+        let needs_integer = self.is_big_integer && types.sql_type(Kind::Number).capacity == Capacity::Float64;
+        Self { kind: if needs_integer { Kind::Integer } else { self.kind }, ..self.clone() }
+    }
+
+    /// The kind that a column of kind `current` must become. One that holds the field by either reading stays.
     pub fn widen(&self, current: Kind) -> Kind {
-        let holds_all = !self.options.is_empty() && self.options.iter().all(|&option| current.holds(option));
-        if holds_all { current } else { current.widen(self.kind) }
+        let fits = self.readings.as_ref().is_none_or(|readings| readings.iter().any(|reading| reading.fits(current)));
+        if fits { current } else { current.widen(self.kind) }
     }
-}
 
-fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
-    ["oneOf", "anyOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten()
-}
-
-/// The schema and, if it is a union, its options: any of them may declare properties.
-pub fn object_schemas(schema: &Value) -> Vec<&Value> {
-    std::iter::once(schema).chain(alternatives(schema).flat_map(object_schemas)).collect()
-}
-
-pub fn property<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
-    object_schemas(schema).into_iter().find_map(|schema| schema["properties"].get(name))
-}
-
-fn collect_options(schema: &Value, options: &mut Vec<Kind>) {
-    let mut add = |kind| {
-        if !options.contains(&kind) {
-            options.push(kind);
+    /// The kind of its values in a column. One that the plain reading explains goes on comparing them as it did.
+    pub fn kind_in(&self, column: Kind) -> Kind {
+        match &self.readings {
+            Some([_, plain]) if column != self.kind && plain.fits(column) => plain.kind,
+            _ => self.kind,
         }
-    };
-    match &schema["type"] {
-        Value::String(name) => named(name, schema).into_iter().for_each(add),
-        Value::Array(names) => {
-            names.iter().filter_map(|name| named(name.as_str().unwrap_or("null"), schema)).for_each(add)
-        }
-        _ if schema["$ref"].is_string() => add(well_known(schema["$ref"].as_str().unwrap_or_default())),
-        _ if alternatives(schema).next().is_some() => {
-            alternatives(schema).for_each(|option| collect_options(option, options))
-        }
-        _ if schema["properties"].is_object() => add(Kind::Object),
-        _ => add(Kind::Json),
-    }
-}
-
-fn named(name: &str, schema: &Value) -> Option<Kind> {
-    Some(match (name, schema["format"].as_str(), schema["airbyte_type"].as_str()) {
-        ("null", ..) => return None,
-        ("string", Some("date"), _) => Kind::Date,
-        ("string", Some("date-time"), Some("timestamp_without_timezone")) => Kind::Timestamp,
-        ("string", Some("date-time"), _) => Kind::TimestampTz,
-        ("string", Some("time"), Some("time_without_timezone")) => Kind::Time,
-        ("string", Some("time"), _) => Kind::TimeTz,
-        ("string", ..) => Kind::Text,
-        ("integer" | "int", ..) | ("number", _, Some("integer")) => Kind::Integer,
-        ("number", ..) => Kind::Number,
-        ("boolean", ..) => Kind::Boolean,
-        ("object", ..) => Kind::Object,
-        ("array", ..) => Kind::Array,
-        _ => Kind::Json,
-    })
-}
-
-fn well_known(reference: &str) -> Kind {
-    match reference.strip_prefix("WellKnownTypes.json#/definitions/").unwrap_or_default() {
-        "String" | "BinaryData" => Kind::Text,
-        "Integer" => Kind::Integer,
-        "Number" => Kind::Number,
-        "Boolean" => Kind::Boolean,
-        "Date" => Kind::Date,
-        "TimestampWithTimezone" => Kind::TimestampTz,
-        "TimestampWithoutTimezone" => Kind::Timestamp,
-        "TimeWithTimezone" => Kind::TimeTz,
-        "TimeWithoutTimezone" => Kind::Time,
-        _ => Kind::Json,
     }
 }

@@ -40,6 +40,7 @@ pub struct Job {
 
 pub struct StreamSpec {
     pub id: StreamId,
+    /// Those that the schema declares, then any others of the key and cursor.
     pub fields: IndexMap<String, FieldType, foldhash::fast::RandomState>,
     /// Each field's name as JSON text.
     pub field_literals: Vec<Box<str>>,

@@ -17,7 +17,8 @@ pub fn warn_of_losses(run: &Run, streams: &[StreamProgress]) {
         }
         if tally.changed_values() > 0 {
             warn!(
-                "Values that did not fit {name}: {}. _airbyte_meta.changes names each in its row",
+                "Values that did not fit {name}: {}. _airbyte_meta.changes names each in its row. \
+                 To store such values from now on, alter their columns to a wider type",
                 tally.changed_values()
             );
         }

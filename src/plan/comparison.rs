@@ -63,9 +63,10 @@ pub fn check(
         )));
     }
 
-    let declared = spec.dedup.iter().flat_map(|dedup| &dedup.cursor).map(|cursor| cursor.field_type.kind).next();
+    let declared = spec.dedup.iter().flat_map(|dedup| &dedup.cursor).map(|cursor| &cursor.field_type).next();
     let cursor = design.layout.slots.iter().zip(&design.layout.columns).find(|(slot, _)| slot.is_cursor);
-    let (Some(kind), Some((_, column))) = (declared, cursor) else { return Ok(()) };
+    let (Some(declared), Some((_, column))) = (declared, cursor) else { return Ok(()) };
+    let kind = declared.kind_in(column.kind());
     let is_text = column.kind() == Kind::Text;
     let fault = match kind {
         Kind::Integer | Kind::Number if is_text => "a number, but its column is text, in which 9 follows 10",

@@ -33,6 +33,8 @@ pub struct Designer<'a> {
     pub rules: Rules<'a>,
     pub spec: &'a StreamSpec,
     pub remembered: &'a [Mapping],
+    /// The key of the dedup that last wrote the table, unless another mode has since.
+    pub merged_by: Option<&'a MergeKey>,
     /// The final table if it exists, then the staging tables whose rows will join it.
     pub shapes: &'a [Shape],
 }
@@ -76,7 +78,8 @@ impl<'a> Designer<'a> {
             };
             // We spell times alike only in a column that we made for them.
             if matches!(kind, Kind::Text | Kind::Other) {
-                sql_type.spells = wanted.field_type.map(|field_type| field_type.kind).filter(|kind| kind.has_date());
+                let declared = wanted.field_type.map(|field_type| field_type.kind_in(sql_type.kind));
+                sql_type.spells = declared.filter(|kind| kind.has_date());
             }
             let must_be_typed = wanted.slot.identifies_row() || path.len() > 1 || path[0] == DELETED_AT_FIELD;
             if self.stored(&name).next().is_none() && !room.take(sql_type.kind, must_be_typed) {
@@ -140,14 +143,15 @@ impl<'a> Designer<'a> {
 
     fn column_type(&self, name: &str, remembered: Option<Kind>, wanted: &Wanted) -> anyhow::Result<SqlType> {
         let types = self.rules.types;
-        let declared = wanted.field_type.map(|field_type| field_type.kind);
+        let field_type = wanted.field_type.map(|field_type| field_type.in_database(types));
+        let declared = field_type.as_ref().map(|field_type| field_type.kind);
         let mut stored =
             self.stored(name).map(|column| read_as(types, &column.sql_type, remembered.into_iter().chain(declared)));
         let Some(current) = stored.next() else {
             return Ok(types.sql_type(declared.or(remembered).unwrap_or(Kind::Json)));
         };
         let kind = stored.fold(current.kind, |kind, staged| kind.widen(staged.kind));
-        let kind = wanted.field_type.map_or(kind, |field_type| field_type.widen(kind));
+        let kind = field_type.map_or(kind, |field_type| field_type.widen(kind));
         if kind == current.kind {
             return Ok(current);
         }

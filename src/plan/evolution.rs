@@ -6,7 +6,8 @@ use super::design::{Design, Designer};
 use super::shape::{Shape, read_as};
 use crate::model::change::{Change, Retype};
 use crate::model::column::Column;
-use crate::row::layout::OwnColumn;
+use crate::model::stream::Replaces;
+use crate::row::layout::{OwnColumn, Slot};
 
 /// A stage that `lacks_key` will be merged by this run's.
 pub fn changes(designer: &Designer, design: &Design, shape: &Shape, lacks_key: bool) -> Vec<Change> {
@@ -51,18 +52,26 @@ pub fn changes(designer: &Designer, design: &Design, shape: &Shape, lacks_key: b
 fn backfills(designer: &Designer, design: &Design, shape: &Shape) -> Vec<Change> {
     let (types, layout) = (designer.rules.types, &design.layout);
     let is_new = |column: &Column| designer.remembered.iter().all(|mapping| mapping.column != column.name);
-    let new = layout.slots.iter().zip(&layout.columns).filter(|(slot, column)| slot.identifies_row() && is_new(column));
-    let backfills = new.filter_map(|(slot, column)| {
-        let parent = layout.slots.iter().position(|other| other.field == slot.field && other.below.is_empty());
-        let (json, path) = match parent.map(|parent| &layout.columns[parent]).filter(|_| !slot.below.is_empty()) {
-            Some(parent) => (Some(parent.name.clone()).filter(|_| parent.kind().is_json())?, slot.below.clone()),
-            None => {
-                let (field, _) = designer.spec.fields.get_index(slot.field)?;
+    // Only a dedup by an undeclared field fills its column.
+    let has_gaps = |slot: &Slot, column: &Column| {
+        !designer.spec.fields[slot.field].is_declared()
+            && designer.spec.replaces == Replaces::Nothing
+            && !designer.merged_by.is_some_and(|key| key.uses(&column.name))
+    };
+    let compared = layout.slots.iter().zip(&layout.columns).filter(|(slot, _)| slot.identifies_row());
+    let backfills =
+        compared.filter(|(slot, column)| is_new(column) || has_gaps(slot, column)).flat_map(|(slot, column)| {
+            let parent = layout.slots.iter().position(|other| other.field == slot.field && other.below.is_empty());
+            let parent = parent.map(|parent| &layout.columns[parent]).filter(|parent| parent.kind().is_json());
+            let in_parent =
+                parent.filter(|_| !slot.below.is_empty()).map(|parent| (parent.name.clone(), slot.below.clone()));
+            let in_overflow = designer.spec.fields.get_index(slot.field).map(|(field, _)| {
                 (OwnColumn::Overflow.column(types, false).name, [std::slice::from_ref(field), &slot.below].concat())
-            }
-        };
-        let source = shape.column(&json)?.name.clone();
-        Some(Change::Backfill { table: shape.name.clone(), column: column.clone(), source, path })
-    });
+            });
+            in_parent.into_iter().chain(in_overflow).filter_map(|(json, path)| {
+                let source = shape.column(&json)?.name.clone();
+                Some(Change::Backfill { table: shape.name.clone(), column: column.clone(), source, path })
+            })
+        });
     backfills.collect()
 }

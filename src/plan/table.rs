@@ -67,13 +67,14 @@ impl Existing {
 
 /// For a table that has no past.
 pub fn scratch_layout(rules: Rules, spec: &StreamSpec) -> anyhow::Result<Layout> {
-    Ok(Designer { rules, spec, remembered: &[], shapes: &[] }.design()?.layout)
+    Ok(Designer { rules, spec, remembered: &[], merged_by: None, shapes: &[] }.design()?.layout)
 }
 
 pub fn plan_table(rules: Rules, spec: &StreamSpec, found: Found) -> anyhow::Result<TablePlan> {
     let stored = found.entry.map(|entry| &entry.definition);
-    let designer =
-        Designer { rules, spec, remembered: stored.map_or(&[], |stored| &stored.columns), shapes: &found.shapes };
+    let merged_by = stored.and_then(|stored| stored.dedup.as_ref().filter(|_| stored.last_mode == Some(Mode::Dedup)));
+    let remembered = stored.map_or(&[][..], |stored| &stored.columns);
+    let designer = Designer { rules, spec, remembered, merged_by, shapes: &found.shapes };
     let mut design = designer.design()?;
     let table_shape = found.shapes.iter().find(|shape| !shape.is_staging);
     let last_key = stored.and_then(|stored| stored.dedup.as_ref());
