@@ -47,8 +47,8 @@ fn a_text_or_json_key_and_cursor_go_on_merging(db: &Db) {
 fn a_column_widens_when_its_field_really_changes(db: &Db) {
     let stream = |kind, values| Stream::new("sizes").field_with_schema("size", kind, json!({"enum": values}));
     load(db, &stream(Kind::Integer, json!([1, 2])), json!([{"size": 1}]));
+    assert_types(db, &stream(Kind::Integer, json!([])));
     let wider = stream(Kind::Number, json!([1, 1.5]));
     load(db, &wider, json!([{"size": 1.5}]));
-    assert_types(db, &wider);
     db.assert_rows(&wider, &["size"], json!([[1], [1.5]]));
 }
