@@ -15,6 +15,7 @@ mod metrics;
 mod mysql;
 mod postgres;
 mod redshift;
+mod schemas;
 mod simulator;
 mod snowflake;
 mod sqlite;
