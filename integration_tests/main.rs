@@ -19,3 +19,4 @@ mod snowflake;
 mod sqlite;
 mod sync_modes;
 mod upgrade;
+mod user_columns;

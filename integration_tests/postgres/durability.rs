@@ -6,6 +6,7 @@ use crate::support::*;
 every_dialect!(only [postgres]:
     an_unlogged_table_or_partition_is_refused,
     every_mode_works_under_a_publication,
+    a_published_schema_takes_a_dedup_and_then_an_overwrite,
     an_identity_that_the_user_chose_is_named_in_the_error,
 );
 
@@ -60,6 +61,21 @@ fn every_mode_works_under_a_publication(db: &Db) {
             }
         }
         db.execute("DELETE FROM _airbyte_rejected");
+    });
+}
+
+fn a_published_schema_takes_a_dedup_and_then_an_overwrite(db: &Db) {
+    // Earlier versions cannot publish a schema.
+    if db.number("SHOW server_version_num") < 150_000 {
+        return;
+    }
+    with_own_database(db, |db| {
+        db.execute(&format!("CREATE PUBLICATION feed FOR TABLES IN SCHEMA {}", db.schema()));
+        Connector::check(&db.config()).run().check_succeeded();
+        for (mode, id) in [(users().dedup(&["id"]), 1), (users().dedup(&["id"]), 1), (users().overwrite(), 2)] {
+            db.sync(&[&mode]).run(records(&mode, [id])).succeeded();
+            assert_eq!(db.ids(&mode), [id]);
+        }
     });
 }
 

@@ -11,8 +11,6 @@ every_dialect!(
     a_field_in_the_overflow_column_can_become_the_key,
 );
 every_dialect!(only [postgres]:
-    a_view_that_blocks_a_change_of_type_is_named,
-    drop_cascade_drops_only_the_views_in_the_way,
     a_zoneless_timestamp_widens_as_utc_whatever_the_session_zone,
 );
 every_dialect!(only [doris]: a_number_is_not_widened_to_json_that_would_round_it);
@@ -128,26 +126,6 @@ fn table_with_views(db: &Db) {
         "CREATE VIEW of_values AS SELECT v FROM people; CREATE VIEW on_top AS SELECT v FROM of_values;
          CREATE VIEW of_ids AS SELECT id FROM people",
     );
-}
-
-fn a_view_that_blocks_a_change_of_type_is_named(db: &Db) {
-    table_with_views(db);
-    let outcome = db.sync(&[&people()]).run([person(&people(), 2, "abc")]);
-    outcome.failed("config_error").mentions(&["of_values", "drop_cascade"]);
-    assert_eq!(db.number("SELECT sum(v) FROM on_top"), 5);
-    load_data(db, &with_v(Kind::Integer).field("added", Kind::Text), json!([{"id": 2, "v": 1}]));
-    assert_eq!(db.number("SELECT sum(v) FROM on_top"), 6);
-}
-
-fn drop_cascade_drops_only_the_views_in_the_way(db: &Db) {
-    table_with_views(db);
-    db.execute("CREATE MATERIALIZED VIEW cached AS SELECT v FROM people");
-    let outcome = db.sync(&[&people()]).with("drop_cascade", true).run([person(&people(), 2, "abc")]);
-    outcome.succeeded().warned(&["of_values"]);
-    db.assert_rows(&people(), &["v"], json!([["5"], ["abc"]]));
-    let views =
-        "SELECT relname FROM pg_class WHERE relnamespace = current_schema::regnamespace AND relkind IN ('v', 'm')";
-    assert_eq!(db.query(views), [[Some("of_ids".to_owned())]]);
 }
 
 fn a_zoneless_timestamp_widens_as_utc_whatever_the_session_zone(db: &Db) {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::form::Form;
 use super::kind::Kind;
 use super::value::json::Charset;
 
@@ -57,6 +58,7 @@ pub struct SqlType {
     pub charset: Charset,
     /// The kind of date or timestamp that the column's text stands for, if it may be spelled in any way.
     pub spells: Option<Kind>,
+    pub form: Form,
 }
 
 /// How much of its kind a type holds.
@@ -96,7 +98,7 @@ pub enum Capacity {
     Year,
     /// Only the server can tell, by printing what it has read.
     Unknown,
-    /// Of UTF-8.
+    /// Of UTF-8, or of a binary value.
     Bytes(u32),
     /// Any value, but text that spells a number is stored as an `IntegerOrFloat`.
     NumericAffinity,

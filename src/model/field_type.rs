@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::form::declares_base64;
 use super::kind::Kind;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -9,15 +10,17 @@ pub struct FieldType {
     pub kind: Kind,
     /// The options of a union, whose `kind` is `Json`.
     options: Vec<Kind>,
+    pub is_base64: bool,
 }
 
 impl FieldType {
     pub fn of(schema: &Value) -> Self {
         let mut options = Vec::new();
         collect_options(schema, &mut options);
+        let is_base64 = declares_base64(schema);
         match options[..] {
-            [kind] => Self { kind, options: Vec::new() },
-            _ => Self { kind: Kind::Json, options },
+            [kind] => Self { kind, options: Vec::new(), is_base64 },
+            _ => Self { kind: Kind::Json, options, is_base64 },
         }
     }
 

@@ -4,6 +4,7 @@ pub mod change;
 pub mod column;
 pub mod definition;
 pub mod field_type;
+pub mod form;
 pub mod kind;
 pub mod names;
 pub mod rows;

@@ -1,8 +1,9 @@
 //! Names the columns of fields that have none yet.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::placement::styles;
+use super::shape::Shape;
 use crate::model::names::{self, Style};
 use crate::row::Rules;
 use crate::row::layout::OwnColumn;
@@ -47,20 +48,70 @@ impl<'a> ColumnNames<'a> {
         name
     }
 
-    /// Existing columns are matched in the style that explains most of them. `existing` gives a column's stored name.
-    pub fn assign(mut self, paths: &[&[String]], existing: impl Fn(&str) -> Option<String>) -> Vec<String> {
-        let styles = styles(self.rules);
+    /// A name for each path: that of the column in `shapes` that is meant for it, or else a new one.
+    pub fn assign(mut self, paths: &[&[String]], shapes: &[Shape]) -> Vec<String> {
+        let table = shapes.iter().find(|shape| !shape.is_staging);
+        let raw_id = OwnColumn::RawId.column(self.rules.types, false).name;
+        let mut matches = vec![None; paths.len()];
+        // In a connector's table, a field's very name may have gone to an earlier field.
+        if let Some(table) = table.filter(|table| table.column(&raw_id).is_none()) {
+            self.match_each(paths, table, &mut matches, |field| vec![field.to_owned()], str::to_owned);
+        }
+        self.match_by_style(paths, shapes, &mut matches);
+        if let Some(table) = table {
+            let (types, styles) = (self.rules.types, styles(self.rules));
+            let spellings = |field: &str| styles.map(|style| types.spell(field, style)).to_vec();
+            self.match_each(paths, table, &mut matches, spellings, str::to_owned);
+            self.match_each(paths, table, &mut matches, spellings, str::to_lowercase);
+        }
+        let style = styles(self.rules)[0];
+        paths.iter().zip(matches).map(|(path, matched)| matched.unwrap_or_else(|| self.next(path, style))).collect()
+    }
+
+    /// Matches columns in the style that explains most of them.
+    fn match_by_style(&mut self, paths: &[&[String]], shapes: &[Shape], matches: &mut Vec<Option<String>>) {
+        let existing = |name: &str| shapes.iter().find_map(|shape| Some(shape.column(name)?.name.clone()));
         let matches_in = |style| {
             let mut trial = self.clone();
-            paths.iter().map(|path| existing(&trial.next(path, style))).collect::<Vec<_>>()
+            let paths = paths.iter().zip(matches.iter().cloned());
+            paths.map(|(path, matched)| matched.or_else(|| existing(&trial.next(path, style)))).collect::<Vec<_>>()
         };
-        let matches = styles
-            .into_iter()
-            .rev()
-            .map(matches_in)
-            .max_by_key(|matches| matches.iter().flatten().count())
-            .unwrap_or_default();
+        let trials = styles(self.rules).into_iter().rev().map(matches_in);
+        *matches = trials.max_by_key(|matches| matches.iter().flatten().count()).unwrap_or_default();
         matches.iter().flatten().for_each(|name| self.take(name));
-        paths.iter().zip(matches).map(|(path, matched)| matched.unwrap_or_else(|| self.next(path, styles[0]))).collect()
+    }
+
+    /// Pairs a field with a free column that is one of its `spellings` after `fold`, if neither has another such match.
+    fn match_each(
+        &mut self,
+        paths: &[&[String]],
+        table: &Shape,
+        matches: &mut [Option<String>],
+        spellings: impl Fn(&str) -> Vec<String>,
+        fold: fn(&str) -> String,
+    ) {
+        let is_taken = |name: &str| match self.rules.types.limits().case_sensitive_names {
+            true => self.taken.contains(name),
+            false => self.taken_in_any_case.contains(&name.to_lowercase()),
+        };
+        let mut free: HashMap<String, Vec<&str>> = HashMap::new();
+        for column in table.columns().iter().filter(|column| !is_taken(&column.name)) {
+            free.entry(fold(&column.name)).or_default().push(&column.name);
+        }
+        let candidates = |(path, matched): (&&[String], &Option<String>)| match (path, matched) {
+            ([field], None) => {
+                spellings(field).iter().filter_map(|name| free.get(&fold(name))).flatten().copied().collect()
+            }
+            _ => HashSet::new(),
+        };
+        let candidates: Vec<HashSet<&str>> = paths.iter().zip(matches.iter()).map(candidates).collect();
+        let mut claims: HashMap<&str, usize> = HashMap::new();
+        candidates.iter().flatten().for_each(|name| *claims.entry(name).or_default() += 1);
+        for (matched, columns) in matches.iter_mut().zip(&candidates) {
+            if let Some(&name) = columns.iter().find(|&name| columns.len() == 1 && claims[name] == 1) {
+                self.take(name);
+                *matched = Some(name.to_owned());
+            }
+        }
     }
 }

@@ -61,8 +61,7 @@ impl<'a> Designer<'a> {
         let unnamed: Vec<&[String]> =
             wanted.keys().filter(|path| !mappings.contains_key(*path)).map(Vec::as_slice).collect();
         let names = ColumnNames::new(self.rules, self.remembered.iter().map(|mapping| mapping.column.as_str()));
-        let mut new_names =
-            names.assign(&unnamed, |name| self.stored(name).next().map(|column| column.name.clone())).into_iter();
+        let mut new_names = names.assign(&unnamed, self.shapes).into_iter();
 
         let (mut columns, mut slots, mut overflow) = (Vec::new(), Vec::new(), Vec::new());
         let mut room = Room::of(self);

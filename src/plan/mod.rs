@@ -4,6 +4,7 @@ mod column_names;
 mod comparison;
 mod design;
 mod evolution;
+mod forms;
 mod jobs;
 mod key_index;
 mod leftovers;

@@ -1,6 +1,7 @@
 //! Tells a column type that the user chose, which is never changed, from one that a connector gave.
 
 use super::design::Designer;
+use super::forms;
 use super::shape::read_as;
 use crate::error::config_error;
 use crate::model::column::{Capacity, SqlType};
@@ -28,6 +29,8 @@ pub fn find(
         Some(Kind::Other) => false,
         // Where DDL commits, a run may have ended between a change of type and the record of it.
         Some(kind) => is_for(kind) || is_for(widened(kind)),
+        // The stream has been ours, and we would have given a string no JSON column.
+        None if !designer.remembered.is_empty() && current.kind.is_json() && kinds().eq([Kind::Text]) => false,
         // Airbyte's connector would have given it a type that holds the field.
         None => {
             let has_raw_id = table.column(&OwnColumn::RawId.column(types, false).name).is_some();
@@ -50,7 +53,9 @@ pub fn find(
             )));
         }
     }
-    Ok(Some(current))
+    let form =
+        field_type.map_or(column.sql_type.form.clone(), |field_type| forms::choose(&column.sql_type, field_type));
+    Ok(Some(SqlType { form, ..current }))
 }
 
 fn is_connector_type(types: &dyn Types, stored: &SqlType, kind: Kind) -> bool {

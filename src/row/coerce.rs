@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use super::change::Loss;
-use super::{coerce_number, coerce_time};
+use super::{coerce_form, coerce_number, coerce_time};
 use crate::model::column::{Capacity, SqlType};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::names::cut;
 use crate::model::types::Limits;
@@ -35,7 +36,7 @@ impl Scratch {
         }
     }
 
-    fn keep<'a>(&'a mut self, text: Cow<'a, str>) -> &'a str {
+    pub(super) fn keep<'a>(&'a mut self, text: Cow<'a, str>) -> &'a str {
         match text {
             Cow::Borrowed(text) => text,
             Cow::Owned(text) => {
@@ -59,6 +60,7 @@ pub fn coerce<'a>(
     let unquoted = || if is_string { json::text_of(value) } else { Cow::Borrowed(value) };
     match sql_type.kind {
         _ if value == "null" => (Cell::Null, None),
+        _ if !matches!(sql_type.form, Form::Plain) => coerce_form::convert(value, sql_type, limits, compared, scratch),
         _ if sql_type.capacity == Capacity::NumericAffinity && spells_a_number(value, sql_type.kind) => {
             coerce_number::by_affinity(&unquoted(), is_string, scratch)
         }
@@ -94,7 +96,7 @@ fn boolean(text: &str, scratch: &mut Scratch) -> Fitted<'static> {
     }
 }
 
-fn text<'a>(value: &'a str, sql_type: &SqlType, limits: &Limits, scratch: &'a mut Scratch) -> Fitted<'a> {
+pub(super) fn text<'a>(value: &'a str, sql_type: &SqlType, limits: &Limits, scratch: &'a mut Scratch) -> Fitted<'a> {
     let (text, mut altered) = match value.starts_with('"') {
         true => json::unquote(value, sql_type.charset),
         false if sql_type.charset.last == char::MAX => (json::compact(value), false),

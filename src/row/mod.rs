@@ -2,6 +2,8 @@
 
 mod change;
 mod coerce;
+mod coerce_array;
+mod coerce_form;
 mod coerce_number;
 mod coerce_time;
 mod encode;

@@ -1,5 +1,7 @@
 //! Exact values, and the text forms that they are read from and written in.
 
+pub mod array_literal;
+pub mod bytes;
 pub mod decimal;
 pub mod json;
 pub mod json_number;
@@ -18,6 +20,7 @@ pub enum Cell<'a> {
     Decimal(Decimal<'a>),
     Float(f64),
     Text(&'a str),
+    Bytes(&'a [u8]),
     /// Valid JSON text.
     Json(&'a str),
     /// Days since 1970-01-01.

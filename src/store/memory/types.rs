@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::model::column::{Capacity, SqlType};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::names::{self, Style};
 use crate::model::rows::Encoder;
@@ -48,7 +49,14 @@ impl Types for PlainTypes {
 
     fn sql_type(&self, kind: Kind) -> SqlType {
         let capacity = if kind == Kind::Integer { Capacity::SignedBits(64) } else { Capacity::Unbounded };
-        SqlType { name: format!("{kind:?}").into(), kind, capacity, charset: Charset::UNICODE, spells: None }
+        SqlType {
+            name: format!("{kind:?}").into(),
+            kind,
+            capacity,
+            charset: Charset::UNICODE,
+            spells: None,
+            form: Form::Plain,
+        }
     }
 }
 

@@ -113,6 +113,12 @@ pub trait Session: Send {
     /// `drop_views`, and named in the error if not.
     fn retype(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>>;
 
+    /// Follows a table's last `retype` in its transaction, where that sets views aside instead. One that cannot be made
+    /// again is logged or named in the error, by `drop_views`.
+    fn restore_views(&mut self) -> DbResult<()> {
+        Ok(())
+    }
+
     /// For a table that `describe` says `has_unfinished_retype`.
     fn finish_retype(&mut self, _table: &TableName) -> DbResult<()> {
         Ok(())

@@ -24,8 +24,8 @@ impl Encoder for DorisEncoder {
     fn cell(&self, cell: Cell, _: &SqlType, out: &mut Vec<u8>) {
         out.push(KEY);
         match cell {
-            // The limits rule out infinite dates.
-            Cell::Null | Cell::Infinite { .. } => out.extend(b"null"),
+            // The limits rule out infinite dates, and no column is binary.
+            Cell::Null | Cell::Infinite { .. } | Cell::Bytes(_) => out.extend(b"null"),
             Cell::Boolean(value) => out.push(b'0' + u8::from(value)),
             Cell::Integer(value) => out.extend(itoa::Buffer::new().format(value).bytes()),
             Cell::Float(value) => quoted(out, |out| drop(write!(out, "{value:e}"))),

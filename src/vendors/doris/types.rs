@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::dialect::DorisDialect;
 use crate::model::column::{Capacity, SqlType};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::names::{self, Style};
 use crate::model::types::{Limits, Types, USUAL_TABLES_AT_ONCE};
@@ -108,6 +109,6 @@ impl Types for DorisDialect {
             Kind::Time | Kind::TimeTz => ("string", Capacity::Fraction(FRACTION_DIGITS)),
             Kind::Object | Kind::Array | Kind::Json => ("json", Capacity::Unbounded),
         };
-        SqlType { name: name.into(), kind, capacity, charset: Charset::UNICODE, spells: None }
+        SqlType { name: name.into(), kind, capacity, charset: Charset::UNICODE, spells: None, form: Form::Plain }
     }
 }

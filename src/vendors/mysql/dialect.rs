@@ -50,6 +50,8 @@ impl MysqlDialect {
             {
                 length as usize > prefix
             }
+            // No index entry holds as much.
+            (Kind::Other, Capacity::Bytes(3073..)) => true,
             (Kind::Other, _) => column.sql_type.name.contains("blob"),
             (kind, _) => kind == Kind::Text || kind.is_json(),
         };

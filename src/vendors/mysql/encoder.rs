@@ -4,8 +4,8 @@ use std::io::Write;
 
 use crate::model::column::SqlType;
 use crate::model::rows::{Encoder, Rows};
-use crate::model::value::Cell;
 use crate::model::value::temporal::{NANOS_PER_SECOND, write_date, write_time};
+use crate::model::value::{Cell, bytes};
 use crate::store::error::{Class, DbError, DbResult};
 
 pub struct MysqlEncoder;
@@ -15,7 +15,7 @@ impl Encoder for MysqlEncoder {
         out.push(b'(');
     }
 
-    fn cell(&self, cell: Cell, _: &SqlType, out: &mut Vec<u8>) {
+    fn cell(&self, cell: Cell, sql_type: &SqlType, out: &mut Vec<u8>) {
         match cell {
             // The limits rule out infinite dates.
             Cell::Null | Cell::Infinite { .. } => out.extend_from_slice(b"NULL"),
@@ -24,7 +24,13 @@ impl Encoder for MysqlEncoder {
             // An exponent would make it a double. A decimal that fits a column is too short to be given one.
             Cell::Decimal(value) => value.write(out),
             Cell::Float(value) => drop(write!(out, "{value:e}")),
-            Cell::Text(text) | Cell::Json(text) => write_literal(text, out),
+            Cell::Text(text) | Cell::Json(text) => write_literal(text.as_bytes(), out),
+            // Hex would double a text, and a packet has only so much room.
+            Cell::Bytes(text) if !sql_type.form.is_base64() => write_literal(text, out),
+            Cell::Bytes(value) => {
+                out.push(b'x');
+                quoted(out, |out| bytes::write_hex(value, out));
+            }
             Cell::Date(days) => quoted(out, |out| write_date(days, out)),
             Cell::Timestamp(at) => {
                 quoted(out, |out| at.write(if at.nanos % NANOS_PER_SECOND == 0 { 0 } else { 6 }, out))
@@ -54,8 +60,8 @@ fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 }
 
 /// Doubles quotes and backslashes, so the literal ends where we end it even under `NO_BACKSLASH_ESCAPES`.
-fn write_literal(text: &str, out: &mut Vec<u8>) {
-    let (bytes, mut written) = (text.as_bytes(), 0);
+fn write_literal(bytes: &[u8], out: &mut Vec<u8>) {
+    let mut written = 0;
     out.reserve(bytes.len() + 3);
     out.push(b'\'');
     for special in memchr::memchr2_iter(b'\'', b'\\', bytes) {

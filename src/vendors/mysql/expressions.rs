@@ -84,6 +84,7 @@ pub fn extract(document: &str, path: &[String], sql_type: &SqlType) -> String {
     let clock = format!("cast(left(regexp_substr({text}, '^[0-9:.]+'), 15) AS TIME(6))");
     let value = match sql_type.kind {
         Kind::Object | Kind::Array | Kind::Json => found.clone(),
+        Kind::Other if sql_type.form.is_base64() => format!("from_base64({text})"),
         Kind::Text | Kind::Other => text,
         Kind::Boolean => format!("lower({text}) IN ('true', '1')"),
         Kind::Integer | Kind::Number => format!("cast({text} AS DECIMAL(65, 30))"),
@@ -110,6 +111,7 @@ pub fn as_text(value: &str, sql_type: &SqlType) -> String {
         _ => text,
     };
     match sql_type.kind {
+        Kind::Other if sql_type.form.is_base64() => format!("replace(to_base64({value}), '\n', '')"),
         Kind::Boolean => format!("elt(({value} <> 0) + 1, 'false', 'true')"),
         Kind::Timestamp => format!("replace({text}, ' ', 'T')"),
         Kind::TimestampTz => format!("concat(replace({text}, ' ', 'T'), '+00:00')"),

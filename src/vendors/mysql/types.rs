@@ -6,6 +6,7 @@ use super::dialect::{CONVERTED, MysqlDialect, ROW_ID};
 use super::names;
 use super::server::{Flavor, ServerFacts};
 use crate::model::column::{Capacity, Column, SqlType};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::names::Style;
 use crate::model::types::{KeyIndex, Limits, Types, USUAL_TABLES_AT_ONCE};
@@ -122,7 +123,7 @@ pub fn collation(flavor: Flavor) -> &'static str {
 }
 
 fn unicode(name: impl Into<Cow<'static, str>>, kind: Kind, capacity: Capacity) -> SqlType {
-    SqlType { name: name.into(), kind, capacity, charset: Charset::UNICODE, spells: None }
+    SqlType { name: name.into(), kind, capacity, charset: Charset::UNICODE, spells: None, form: Form::Plain }
 }
 
 pub fn for_kind(kind: Kind) -> SqlType {
@@ -221,5 +222,6 @@ pub fn read(stored: Stored, flavor: Flavor) -> SqlType {
         other if other.is_empty() || other == collation(flavor) => column_type.to_owned(),
         other => format!("{column_type} COLLATE {other}"),
     };
-    SqlType { name: name.into(), kind, capacity, charset, spells: None }
+    let form = if data_type.ends_with("binary") || data_type.ends_with("blob") { Form::Base64 } else { Form::Plain };
+    SqlType { name: name.into(), kind, capacity, charset, spells: None, form }
 }

@@ -2,16 +2,14 @@
 
 use std::collections::HashMap;
 
+use super::column_type;
 use super::dialect::PostgresDialect;
-use crate::model::column::{Capacity, Column, Description, Index};
+use crate::model::column::{Column, Description, Index};
 use crate::store::error::DbResult;
 use crate::store::sql::dialect::join;
 use crate::store::sql::session::{TextRows, fields};
 use crate::store::sql::{Dialect, Session};
-use crate::wire::pg::catalog::{IS_TABLE, sql_type};
-
-/// `money` has 63 bits, of which its locale says how many digits follow the point.
-const MONEY_DIGITS: i32 = 18;
+use crate::wire::pg::catalog::IS_TABLE;
 
 pub fn describe(
     session: &mut dyn Session,
@@ -49,16 +47,7 @@ pub fn describe(
         match dropped.as_str() {
             "t" => table.dropped_columns += 1,
             _ => {
-                let mut sql_type = sql_type(dialect.charset, base, name, modifier.parse().unwrap_or(-1));
-                sql_type.capacity = match sql_type.capacity {
-                    Capacity::Characters(length) if dialect.stores_bytes => Capacity::Bytes(length),
-                    Capacity::Padded { length, .. } => Capacity::Padded { length, counts_bytes: dialect.stores_bytes },
-                    _ if sql_type.name == "money" => {
-                        let scale = session.integer("SELECT scale(0::money::numeric)")?.unwrap_or(0) as i32;
-                        Capacity::Digits { whole: MONEY_DIGITS - scale, scale }
-                    }
-                    capacity => capacity,
-                };
+                let sql_type = column_type::read(session, dialect, [base, name, modifier])?;
                 table.columns.push(Column::nullable(column, sql_type));
             }
         }

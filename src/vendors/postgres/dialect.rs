@@ -80,17 +80,20 @@ impl Dialect for PostgresDialect {
         let path = format!("ARRAY[{}]", join(path, ", ", |key| self.literal(key)));
         match sql_type.kind {
             kind if kind.is_json() => format!("nullif({json}::jsonb #> {path}, 'null')"),
+            _ if sql_type.form.is_base64() => format!("decode({json}::jsonb #>> {path}, 'base64')"),
             Kind::Integer => format!("({json}::jsonb #>> {path})::numeric::{}", sql_type.name),
             _ => format!("({json}::jsonb #>> {path})::{}", sql_type.name),
         }
     }
 
     fn rows_as_json(&self, table: &TableName, columns: &[Column], filter: &str) -> String {
-        format!(
-            "SELECT to_json(r.*)::text FROM (SELECT {} FROM {} WHERE {filter}) r",
-            self.column_list(columns),
-            self.table(table)
-        )
+        let values = join(columns, ", ", |column| match self.quote(&column.name) {
+            name if column.sql_type.form.is_base64() => {
+                format!("replace(encode({name}, 'base64'), chr(10), '') AS {name}")
+            }
+            name => name,
+        });
+        format!("SELECT to_json(r.*)::text FROM (SELECT {values} FROM {} WHERE {filter}) r", self.table(table))
     }
 }
 

@@ -34,6 +34,7 @@ impl Encoder for PostgresEncoder {
                 out.extend_from_slice(text.as_bytes());
             }
             (Cell::Text(text) | Cell::Json(text), _) => field(out, text.as_bytes()),
+            (Cell::Bytes(bytes), _) => field(out, bytes),
             (Cell::Date(days), _) => field(out, &((days - EPOCH_DAYS) as i32).to_be_bytes()),
             (Cell::Timestamp(at), _) => {
                 field(out, &((at.days - EPOCH_DAYS) * (NANOS_PER_DAY / 1000) + at.nanos / 1000).to_be_bytes())
@@ -103,6 +104,7 @@ pub fn wire_type(sql_type: &SqlType) -> (u32, u32) {
         (_, Capacity::Float32) => (700, 1021),
         (_, Capacity::Float64) => (701, 1022),
         (Kind::Number, _) => (1700, 1231),
+        (Kind::Other, _) if sql_type.form.is_binary() => (17, 1001),
         (Kind::Text | Kind::Other, _) => TEXT,
         (Kind::Date, _) => (1082, 1182),
         (Kind::Timestamp, _) => (1114, 1115),

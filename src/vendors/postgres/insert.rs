@@ -10,9 +10,11 @@ use sqlx::{Arguments, Encode, Postgres, Type};
 
 use super::dialect::PostgresDialect;
 use super::encoder::{JSONB, TEXT, wire_type};
-use crate::model::column::{Capacity, Column, TableName};
+use crate::model::column::{Capacity, Column, SqlType, TableName};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::rows::Rows;
+use crate::model::value::array_literal;
 use crate::store::sql::Dialect;
 use crate::store::sql::dialect::join;
 
@@ -32,7 +34,7 @@ pub fn statement(dialect: &PostgresDialect, table: &TableName, columns: &[Column
     let Some(meta) = meta else { return dialect.insert_select(table, columns, &format!("SELECT {sent}")) };
     let values = join(columns.iter().enumerate(), ", ", |(position, column)| match is_judged_by_server(column) {
         _ if position == meta => flagged_meta(dialect, columns, meta),
-        true => format!("c{position}{}", cast(column)),
+        true => read(&format!("c{position}"), &column.sql_type),
         false => format!("c{position}"),
     });
     let names = join(0..columns.len(), ", ", |position| format!("c{position}"));
@@ -43,16 +45,52 @@ fn is_judged_by_server(column: &Column) -> bool {
     column.sql_type.capacity == Capacity::Unknown
 }
 
+fn is_our_literal(text: &str) -> String {
+    format!("ascii({text}) = {}", u32::from(array_literal::OURS))
+}
+
+fn read(text: &str, sql_type: &SqlType) -> String {
+    let name = &sql_type.name;
+    match &sql_type.form {
+        // Read as money, a point would mean what the server's locale says.
+        Form::Array(element) if element.name == "money" => {
+            format!("CASE WHEN {} THEN {text}::numeric[]::{name} ELSE {text}::{name} END", is_our_literal(text))
+        }
+        _ => format!("{text}::{name}"),
+    }
+}
+
+/// In an array that we have spelled, only elements of a type that we do not know are left to judge.
+fn is_changed(text: &str, sql_type: &SqlType) -> String {
+    let stored = format!("{text}::{}", sql_type.name);
+    let Form::Array(element) = &sql_type.form else { return format!("{stored}::text <> {text}") };
+    let by_element = match element.capacity {
+        Capacity::Unknown => format!("{stored}::text[] <> {text}::text[]"),
+        _ => "FALSE".to_owned(),
+    };
+    format!("CASE WHEN {} THEN {by_element} ELSE {stored}::text <> {text} END", is_our_literal(text))
+}
+
+fn as_sent(text: &str, sql_type: &SqlType) -> String {
+    match sql_type.form {
+        Form::Array(_) => {
+            format!("CASE WHEN {} THEN to_json({text}::text[]) ELSE to_json({text}) END", is_our_literal(text))
+        }
+        _ => format!("to_json({text})"),
+    }
+}
+
 /// The row's meta, with a change for each value that its type prints otherwise than it was sent.
 fn flagged_meta(dialect: &PostgresDialect, columns: &[Column], meta: usize) -> String {
     let judged = columns.iter().enumerate().filter(|(_, column)| is_judged_by_server(column));
     let changes = join(judged, " || ", |(position, column)| {
         format!(
-            "CASE WHEN c{position}::{}::text <> c{position} THEN jsonb_build_array(jsonb_build_object(\
+            "CASE WHEN {} THEN jsonb_build_array(jsonb_build_object(\
                'field', {}, 'change', 'TRUNCATED', 'reason', 'DESTINATION_SERIALIZATION_ERROR', \
-               'original', left(to_json(c{position})::text, 4096))) ELSE '[]' END",
-            column.sql_type.name,
-            dialect.literal(&column.name)
+               'original', left({}::text, 4096))) ELSE '[]' END",
+            is_changed(&format!("c{position}"), &column.sql_type),
+            dialect.literal(&column.name),
+            as_sent(&format!("c{position}"), &column.sql_type)
         )
     });
     format!("jsonb_set(c{meta}::jsonb, '{{changes}}', (c{meta}::jsonb -> 'changes') || {changes})")
@@ -60,7 +98,7 @@ fn flagged_meta(dialect: &PostgresDialect, columns: &[Column], meta: usize) -> S
 
 /// In a jsonb array, the server would keep every value's parse tree in memory until the statement ends.
 fn travels_as_text(column: &Column) -> bool {
-    column.kind() == Kind::Other || wire_type(&column.sql_type) == JSONB
+    (column.kind() == Kind::Other && !column.sql_type.form.is_binary()) || wire_type(&column.sql_type) == JSONB
 }
 
 /// Turns rows into arrays, in the copy that the driver needs anyway. Also says which columns are uniform.

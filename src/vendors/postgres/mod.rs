@@ -1,6 +1,7 @@
 //! Postgres, through sqlx. A batch is one binary array a column, unnested by a single INSERT.
 
 mod catalog;
+mod column_type;
 mod copy;
 mod dialect;
 mod encoder;
@@ -9,6 +10,7 @@ mod insert;
 mod merge;
 mod session;
 mod types;
+mod views;
 
 use serde_json::Value;
 use tracing::warn;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::AssertSqlSafe;
 
 use super::dialect::PostgresDialect;
-use super::{catalog, copy, hazards, insert};
+use super::{catalog, copy, hazards, insert, views};
 use crate::model::change::Retype;
 use crate::model::column::{Column, Description, TableName};
 use crate::model::names;
@@ -13,7 +13,7 @@ use crate::model::rows::Rows;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::session::{Hazard, Lock, TextRows, fields};
 use crate::store::sql::{Dialect, Session};
-use crate::wire::pg::catalog::{list_tables, views_to_drop};
+use crate::wire::pg::catalog::list_tables;
 use crate::wire::pg::config::Connector;
 use crate::wire::pg::transport::Transport;
 use crate::wire::watchdog::transit_time;
@@ -29,6 +29,8 @@ pub struct PostgresSession {
     time_limits: String,
     in_transaction: bool,
     prefers_copy: bool,
+    /// Those that this transaction has yet to make again.
+    dropped_views: Vec<views::Dropped>,
 }
 
 impl PostgresSession {
@@ -56,6 +58,7 @@ impl PostgresSession {
             time_limits,
             in_transaction: false,
             prefers_copy: connector.prefers_copy,
+            dropped_views: Vec::new(),
         })
     }
 
@@ -66,6 +69,7 @@ impl PostgresSession {
 
     fn end(&mut self, sql: &str) -> DbResult<()> {
         self.in_transaction = false;
+        self.dropped_views.clear();
         self.transport.execute(sql).map(drop)
     }
 }
@@ -97,6 +101,7 @@ impl Session for PostgresSession {
     }
 
     fn commit(&mut self) -> DbResult<()> {
+        debug_assert!(self.dropped_views.is_empty());
         self.end("COMMIT")
     }
 
@@ -178,11 +183,13 @@ impl Session for PostgresSession {
             return Ok(Vec::new());
         }
         let dialect = self.dialect.clone();
-        let views = views_to_drop(self, &dialect, change, drop_views)?;
-        for [word, name] in &views {
-            self.execute(&format!("DROP {word} IF EXISTS {name} CASCADE"))?;
-        }
-        self.execute(&dialect.alter_type(change))?;
-        Ok(views.into_iter().map(|[_, name]| name).collect())
+        let dropped = views::drop_blocking(self, &dialect, change, drop_views)?;
+        self.dropped_views.extend(dropped);
+        self.execute(&dialect.alter_type(change)).map(|_| Vec::new())
+    }
+
+    fn restore_views(&mut self) -> DbResult<()> {
+        let (dialect, dropped) = (self.dialect.clone(), std::mem::take(&mut self.dropped_views));
+        views::restore(self, &dialect, &dropped)
     }
 }

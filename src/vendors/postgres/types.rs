@@ -3,6 +3,7 @@
 use super::dialect::PostgresDialect;
 use crate::airbyte::leftovers;
 use crate::model::column::{Capacity, Column, SqlType, TableName};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::names::{self, Style};
 use crate::model::types::{KeyIndex, Limits, MAX_JSON_DEPTH, Types, USUAL_TABLES_AT_ONCE};
@@ -74,7 +75,7 @@ impl Types for PostgresDialect {
             Kind::TimeTz => ("time with time zone", Capacity::Fraction(6)),
             Kind::Object | Kind::Array | Kind::Json => ("jsonb", Capacity::Unbounded),
         };
-        SqlType { name: name.into(), kind, capacity, charset: self.charset, spells: None }
+        SqlType { name: name.into(), kind, capacity, charset: self.charset, spells: None, form: Form::Plain }
     }
 
     /// Rounded up to the widest alignment. A value longer than 24 bytes can be moved out of the row.

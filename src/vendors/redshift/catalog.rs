@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use super::types::CHARSET;
 use crate::model::column::{Capacity, Column, Description, SqlType};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::value::json::Charset;
 use crate::store::error::DbResult;
@@ -39,6 +40,7 @@ pub fn describe(
 fn sql_type(dialect: &dyn Dialect, catalog_name: &str, modifier: i32) -> SqlType {
     let base = match catalog_name {
         "super" => return dialect.sql_type(Kind::Json),
+        "varbyte" => return varbyte(modifier),
         "bool" => "boolean",
         "int2" => "smallint",
         "int4" => "integer",
@@ -65,4 +67,11 @@ fn sql_type(dialect: &dyn Dialect, catalog_name: &str, modifier: i32) -> SqlType
         }
         _ => found,
     }
+}
+
+fn varbyte(modifier: i32) -> SqlType {
+    // As with VARCHAR, the length is stored with four added.
+    let length = u32::try_from(modifier - 4).unwrap_or(64_000);
+    let (name, capacity) = (format!("varbyte({length})").into(), Capacity::Bytes(length));
+    SqlType { name, kind: Kind::Other, capacity, charset: Charset::UNICODE, spells: None, form: Form::Base64 }
 }

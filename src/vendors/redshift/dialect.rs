@@ -4,7 +4,7 @@ use crate::model::change::Retype;
 use crate::model::column::{Capacity, Column, SqlType, TableName};
 use crate::model::kind::Kind;
 use crate::model::names::{self};
-use crate::model::value::json::{self};
+use crate::model::value::{bytes, json};
 use crate::store::sql::Dialect;
 use crate::store::sql::dialect::{Capabilities, join};
 use crate::store::sql::merge::Merge;
@@ -57,6 +57,11 @@ fn as_text(value: &str, sql_type: &SqlType) -> String {
         (Kind::TimestampTz, _) => format!("replace({with_t}, '+00', '+00:00')"),
         _ => text,
     }
+}
+
+/// VARBYTE is printed in hex.
+fn as_base64(printed: String) -> String {
+    hex::decode(printed.trim_start_matches(r"\x")).map_or(printed, |value| bytes::to_base64(&value))
 }
 
 /// A string loses its quotes. A cast alone would make null of an object or array.
@@ -127,6 +132,7 @@ impl Dialect for RedshiftDialect {
         let typed = match sql_type.kind {
             kind if kind.is_json() => value.clone(),
             Kind::Text => text,
+            _ if sql_type.form.is_base64() => format!("to_varbyte({text}, 'base64')"),
             Kind::Boolean => format!("lower({text}) IN ('true', '1')"),
             Kind::Integer => format!("({text})::{NUMERIC}::{}", sql_type.name),
             _ => format!("({text})::{}", sql_type.name),
@@ -137,7 +143,7 @@ impl Dialect for RedshiftDialect {
     /// The object is put together on our side: in SQL, no text can pass 65,535 bytes.
     fn rows_as_json(&self, table: &TableName, columns: &[Column], filter: &str) -> String {
         let values = join(columns, ", ", |column| match self.quote(&column.name) {
-            name if column.kind().is_json() || column.kind() == Kind::Text => name,
+            name if column.kind().is_json() || column.kind() == Kind::Text || column.sql_type.form.is_binary() => name,
             name => as_text(&name, &column.sql_type),
         });
         format!("SELECT {values} FROM {} WHERE {filter}", self.table(table))
@@ -147,6 +153,7 @@ impl Dialect for RedshiftDialect {
         let members = join(columns.iter().zip(row), ",", |(column, value)| {
             let is_json =
                 column.kind().is_json() || matches!(column.kind(), Kind::Boolean | Kind::Integer | Kind::Number);
+            let value = value.map(|text| if column.sql_type.form.is_base64() { as_base64(text) } else { text });
             let value = value.map_or("null".to_owned(), |text| if is_json { text } else { json::quote(&text) });
             format!("{}:{value}", json::quote(&column.name))
         });

@@ -6,8 +6,8 @@ use std::io::Write;
 use crate::model::column::SqlType;
 use crate::model::kind::Kind;
 use crate::model::rows::{Encoder, Rows};
-use crate::model::value::Cell;
 use crate::model::value::temporal::{Moment, NANOS_PER_SECOND, date_from_days, write_time};
+use crate::model::value::{Cell, bytes};
 
 const FRACTION_DIGITS: u8 = 6;
 
@@ -31,6 +31,11 @@ impl Encoder for RedshiftEncoder {
             Cell::Json(text) => {
                 out.extend(b"JSON_PARSE(");
                 write_literal(text, out);
+                out.push(b')');
+            }
+            Cell::Bytes(value) => {
+                out.extend(b"FROM_HEX(");
+                quoted(out, |out| bytes::write_hex(value, out));
                 out.push(b')');
             }
             Cell::Date(days) => dated(days, out, |_| {}),

@@ -7,6 +7,7 @@ mod errors;
 mod merge;
 mod session;
 mod types;
+mod views;
 
 use serde_json::Value;
 use tracing::warn;

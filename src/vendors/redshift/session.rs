@@ -1,6 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::dialect::RedshiftDialect;
+use super::views::views_to_drop;
 use super::{catalog, encoder};
 use crate::model::change::Retype;
 use crate::model::column::{Column, Description, TableName};
@@ -8,7 +9,7 @@ use crate::model::rows::Rows;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::session::{Lock, TextRows, fields};
 use crate::store::sql::{Dialect, Session};
-use crate::wire::pg::catalog::{list_tables, views_to_drop};
+use crate::wire::pg::catalog::list_tables;
 use crate::wire::pg::config::Connector;
 use crate::wire::pg::transport::Transport;
 

@@ -3,6 +3,7 @@
 use super::dialect::RedshiftDialect;
 use crate::airbyte::leftovers;
 use crate::model::column::{Capacity, SqlType, TableName};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::names::{self, Style};
 use crate::model::types::{Limits, MAX_JSON_DEPTH, Types, USUAL_TABLES_AT_ONCE};
@@ -109,7 +110,7 @@ impl Types for RedshiftDialect {
             Kind::TimeTz => ("time with time zone", Capacity::Fraction(6)),
             Kind::Object | Kind::Array | Kind::Json => ("super", Capacity::Unbounded),
         };
-        SqlType { name: name.into(), kind, capacity, charset: CHARSET, spells: None }
+        SqlType { name: name.into(), kind, capacity, charset: CHARSET, spells: None, form: Form::Plain }
     }
 }
 

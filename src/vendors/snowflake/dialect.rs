@@ -30,6 +30,7 @@ impl SnowflakeDialect {
                 // With 'd', the last of an object's duplicate keys wins; without, the statement fails.
                 Kind::Json => format!("PARSE_JSON({text}, 'd')"),
                 Kind::Object | Kind::Array => format!("PARSE_JSON({text}, 'd')::{}", sql_type.name),
+                Kind::Other if sql_type.form.is_binary() => format!("TO_BINARY({text}, 'HEX')"),
                 Kind::Other if sql_type.name.starts_with("GEO") => format!("TO_{}({text})", sql_type.name),
                 _ => format!("{text}::{}", sql_type.name),
             }
@@ -103,13 +104,16 @@ impl Dialect for SnowflakeDialect {
         match sql_type.kind {
             Kind::Text | Kind::TimeTz => format!("{value}::VARCHAR"),
             kind if kind.is_json() => format!("STRIP_NULL_VALUE({value})::{}", sql_type.name),
+            _ if sql_type.form.is_base64() => format!("TO_BINARY({value}::VARCHAR, 'BASE64')"),
             _ => format!("{value}::VARCHAR::{}", sql_type.name),
         }
     }
 
     fn rows_as_json(&self, table: &TableName, columns: &[Column], filter: &str) -> String {
-        let members =
-            join(columns, ", ", |column| format!("{}, {}", self.literal(&column.name), self.quote(&column.name)));
+        let members = join(columns, ", ", |column| match (self.literal(&column.name), self.quote(&column.name)) {
+            (name, value) if column.sql_type.form.is_base64() => format!("{name}, BASE64_ENCODE({value})"),
+            (name, value) => format!("{name}, {value}"),
+        });
         format!("SELECT TO_JSON(OBJECT_CONSTRUCT_KEEP_NULL({members})) FROM {} WHERE {filter}", self.table(table))
     }
 }

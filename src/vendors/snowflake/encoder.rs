@@ -6,8 +6,8 @@ use std::io::Write;
 use crate::model::column::SqlType;
 use crate::model::kind::Kind;
 use crate::model::rows::{Encoder, Rows};
-use crate::model::value::Cell;
 use crate::model::value::temporal::{tick, write_date, write_time};
+use crate::model::value::{Cell, bytes};
 
 const QUOTE: &[u8] = br#"\""#;
 
@@ -58,6 +58,7 @@ impl Encoder for SnowflakeEncoder {
             Cell::Decimal(value) => quoted(&|out| value.write(out)),
             Cell::Float(value) => quoted(&|out| drop(write!(out, "{value:?}"))),
             Cell::Text(text) | Cell::Json(text) => quoted(&|out| escape_twice(text.as_bytes(), out)),
+            Cell::Bytes(value) => quoted(&|out| bytes::write_hex(value, out)),
             Cell::Date(days) => quoted(&|out| write_date(days, out)),
             Cell::Time(nanos, offset) => quoted(&|out| write_time(nanos, offset, needed_digits(nanos), out)),
             Cell::Timestamp(at) => quoted(&|out| {

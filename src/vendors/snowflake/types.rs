@@ -8,6 +8,7 @@ use super::dialect::SnowflakeDialect;
 use super::retype;
 use crate::airbyte::leftovers;
 use crate::model::column::{Capacity, SqlType, TableName};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::names::{self, Style};
 use crate::model::types::{Limits, MAX_JSON_DEPTH, Types};
@@ -16,6 +17,7 @@ use crate::model::value::json_number::JsonNumbers;
 
 /// What a VARCHAR with no length holds, in characters and in bytes.
 pub const DEFAULT_TEXT_LENGTH: u32 = 16 << 20;
+const DEFAULT_BINARY_LENGTH: u32 = 8 << 20;
 const MOST_DIGITS: i32 = 38;
 const FRACTION_DIGITS: i32 = 9;
 
@@ -110,7 +112,7 @@ impl Types for SnowflakeDialect {
 }
 
 fn sql_type(name: impl Into<Cow<'static, str>>, kind: Kind, capacity: Capacity) -> SqlType {
-    SqlType { name: name.into(), kind, capacity, charset: Charset::UNICODE, spells: None }
+    SqlType { name: name.into(), kind, capacity, charset: Charset::UNICODE, spells: None, form: Form::Plain }
 }
 
 fn fixed(precision: i32, scale: i32) -> SqlType {
@@ -169,6 +171,11 @@ impl From<Shown> for SqlType {
             "TIMESTAMP_NTZ" => temporal(Kind::Timestamp),
             "TIMESTAMP_TZ" | "TIMESTAMP_LTZ" => temporal(Kind::TimestampTz),
             "TIME" => temporal(Kind::Time),
+            "BINARY" => {
+                let length = length.unwrap_or(DEFAULT_BINARY_LENGTH);
+                let name = if length == DEFAULT_BINARY_LENGTH { name } else { format!("BINARY({length})") };
+                SqlType { form: Form::Base64, ..sql_type(name, Kind::Other, Capacity::Bytes(length)) }
+            }
             "REAL" => of_kind(Kind::Number),
             "BOOLEAN" => of_kind(Kind::Boolean),
             "DATE" => of_kind(Kind::Date),
@@ -191,6 +198,7 @@ mod tests {
             (r#"{"type":"TEXT","length":5,"byteLength":20}"#, "VARCHAR(5)", Capacity::Characters(5)),
             (r#"{"type":"TEXT","length":134217728}"#, "VARCHAR", Capacity::Unbounded),
             (r#"{"type":"TIMESTAMP_LTZ","precision":0,"scale":3}"#, "TIMESTAMP_LTZ(3)", Capacity::Fraction(3)),
+            (r#"{"type":"BINARY","length":2,"byteLength":2}"#, "BINARY(2)", Capacity::Bytes(2)),
             (r#"{"type":"GEOGRAPHY"}"#, "GEOGRAPHY", Capacity::Unbounded),
         ] {
             let found = SqlType::from(serde_json::from_str::<Shown>(shown).unwrap());

@@ -1,5 +1,6 @@
 use super::dialect::SqliteDialect;
 use crate::model::column::{Capacity, Column, Description, Index, SqlType};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::types::Types;
 use crate::store::error::DbResult;
@@ -26,7 +27,12 @@ pub fn describe(session: &mut dyn Session, table: &str) -> DbResult<Description>
     described.row_key.extend(row_key.into_iter().flatten().flatten());
     described.indexes.extend(indexes.into_iter().map(fields).map(index));
     for [name, declared] in columns.into_iter().map(fields) {
-        let sql_type = sql_type(&declared.to_ascii_uppercase(), is_strict);
+        let declared = declared.to_ascii_uppercase();
+        let mut sql_type = sql_type(&declared, is_strict);
+        // No affinity converts a BLOB, so the staging table's column holds one too.
+        if sql_type.kind == Kind::Text && ["BLOB", "BINARY", "BYTEA"].iter().any(|word| declared.contains(word)) {
+            sql_type.form = Form::Base64;
+        }
         described.aliased_columns.extend((!declared.eq_ignore_ascii_case(&sql_type.name)).then(|| name.clone()));
         described.columns.push(Column::nullable(name, sql_type));
     }

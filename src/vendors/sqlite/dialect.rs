@@ -74,6 +74,7 @@ impl Dialect for SqliteDialect {
     fn extract(&self, json: &str, path: &[String], sql_type: &SqlType) -> String {
         let path = self.literal(&format!("$.{}", join(path, ".", |key| json::quote(key))));
         match sql_type.kind {
+            _ if sql_type.form.is_base64() => format!("from_base64({json} ->> {path})"),
             kind if kind.is_json() => format!("nullif({json} -> {path}, 'null')"),
             Kind::Timestamp => format!("stored_timestamp({json} ->> {path}, FALSE)"),
             Kind::TimestampTz => format!("stored_timestamp({json} ->> {path}, TRUE)"),
@@ -86,7 +87,11 @@ impl Dialect for SqliteDialect {
         let parts = join(columns.chunks(400), " || ',' || ", |columns| {
             let members = join(columns, ", ", |column| {
                 let (name, value) = (self.literal(&column.name), self.quote(&column.name));
-                if column.kind().is_json() { format!("{name}, json({value})") } else { format!("{name}, {value}") }
+                match column.kind() {
+                    _ if column.sql_type.form.is_base64() => format!("{name}, coalesce(to_base64({value}), {value})"),
+                    kind if kind.is_json() => format!("{name}, json({value})"),
+                    _ => format!("{name}, {value}"),
+                }
             });
             format!("substr(json_object({members}), 2, length(json_object({members})) - 2)")
         });

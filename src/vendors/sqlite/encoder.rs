@@ -14,6 +14,7 @@ const NULL: u8 = 0;
 const INTEGER: u8 = 1;
 const REAL: u8 = 2;
 const TEXT: u8 = 3;
+const BLOB: u8 = 4;
 
 pub struct SqliteEncoder;
 
@@ -53,6 +54,11 @@ impl Encoder for SqliteEncoder {
             Cell::Float(value) => fixed(REAL, value.to_ne_bytes(), out),
             Cell::Decimal(value) => text(out, |out| value.write(out)),
             Cell::Text(value) | Cell::Json(value) => text(out, |out| out.extend_from_slice(value.as_bytes())),
+            Cell::Bytes(value) => {
+                out.push(BLOB);
+                out.extend((value.len() as u32).to_ne_bytes());
+                out.extend_from_slice(value);
+            }
             Cell::Date(days) => text(out, |out| write_date(days, out)),
             Cell::Time(nanos, offset) => text(out, |out| write_time(nanos, offset, FRACTION_DIGITS, out)),
             Cell::Timestamp(at) => text(out, |out| write_timestamp(at, sql_type.kind == Kind::TimestampTz, out)),
@@ -68,10 +74,10 @@ pub fn decode(mut bytes: &[u8]) -> impl Iterator<Item = ValueRef<'_>> {
                 rest.split_first_chunk().map(|(value, rest)| (ValueRef::Integer(i64::from_ne_bytes(*value)), rest))?
             }
             REAL => rest.split_first_chunk().map(|(value, rest)| (ValueRef::Real(f64::from_ne_bytes(*value)), rest))?,
-            TEXT => {
+            TEXT | BLOB => {
                 let (length, rest) = rest.split_first_chunk()?;
                 let (value, rest) = rest.split_at(u32::from_ne_bytes(*length) as usize);
-                (ValueRef::Text(value), rest)
+                (if *tag == TEXT { ValueRef::Text(value) } else { ValueRef::Blob(value) }, rest)
             }
             _ => (ValueRef::Null, rest),
         };

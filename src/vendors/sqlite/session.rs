@@ -11,6 +11,7 @@ use super::{catalog, encoder, hazards, retype};
 use crate::model::change::Retype;
 use crate::model::column::{Column, Description, TableName};
 use crate::model::rows::Rows;
+use crate::model::value::bytes;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::retry::RetryPolicy;
 use crate::store::sql::Session;
@@ -55,9 +56,16 @@ impl SqliteSession {
         // Without legacy_alter_table, a rename fails if any view in the file names a missing table.
         connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -8192; PRAGMA legacy_alter_table = ON")?;
-        connection.create_scalar_function("stored_timestamp", 2, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
+        let flags = FunctionFlags::SQLITE_DETERMINISTIC;
+        connection.create_scalar_function("stored_timestamp", 2, flags, |call| {
             let is_zoned = call.get(1)?;
             Ok(call.get_raw(0).as_str().ok().and_then(|text| encoder::stored_timestamp(text, is_zoned)))
+        })?;
+        connection.create_scalar_function("to_base64", 1, flags, |call| {
+            Ok(call.get_raw(0).as_blob().ok().map(bytes::to_base64))
+        })?;
+        connection.create_scalar_function("from_base64", 1, flags, |call| {
+            Ok(call.get_raw(0).as_str().ok().and_then(bytes::from_base64))
         })?;
         Ok(connection)
     }

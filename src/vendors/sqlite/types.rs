@@ -2,6 +2,7 @@
 
 use super::dialect::SqliteDialect;
 use crate::model::column::{Capacity, Column, SqlType};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::names::{self, Style};
 use crate::model::types::{KeyIndex, Limits, MAX_JSON_DEPTH, Types, USUAL_TABLES_AT_ONCE};
@@ -60,7 +61,7 @@ impl Types for SqliteDialect {
             }
             _ => ("TEXT", Capacity::Unbounded),
         };
-        SqlType { name: name.into(), kind, capacity, charset: Charset::UNICODE, spells: None }
+        SqlType { name: name.into(), kind, capacity, charset: Charset::UNICODE, spells: None, form: Form::Plain }
     }
 
     fn key_index(&self, key: &[Column]) -> Option<KeyIndex> {

@@ -87,3 +87,21 @@ CREATE FUNCTION nvl2(anyelement, int, int) RETURNS int LANGUAGE sql IMMUTABLE
   AS 'SELECT CASE WHEN $1 IS NULL THEN $3 ELSE $2 END';
 CREATE FUNCTION redshift.format_type(oid, int) RETURNS text LANGUAGE sql STABLE
   RETURN replace(pg_catalog.format_type($1, $2), 'redshift."varchar"', 'character varying');
+
+-- VARBYTE: bytea with a length. A text becomes one only through a function.
+CREATE TYPE varbyte;
+CREATE FUNCTION varbyte_in(cstring, oid, int) RETURNS varbyte LANGUAGE internal IMMUTABLE STRICT AS 'byteain';
+CREATE FUNCTION varbyte_out(varbyte) RETURNS cstring LANGUAGE internal IMMUTABLE STRICT AS 'byteaout';
+CREATE TYPE varbyte (
+  INPUT = varbyte_in, OUTPUT = varbyte_out, TYPMOD_IN = varchartypmodin, TYPMOD_OUT = varchartypmodout, LIKE = bytea
+);
+CREATE CAST (varbyte AS bytea) WITHOUT FUNCTION AS IMPLICIT;
+CREATE CAST (bytea AS varbyte) WITHOUT FUNCTION;
+CREATE FUNCTION from_hex(text) RETURNS varbyte LANGUAGE sql IMMUTABLE STRICT RETURN decode($1, 'hex')::varbyte;
+
+CREATE FUNCTION fit_bytes(value varbyte, modifier int) RETURNS varbyte LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN
+  IF octet_length(value::bytea) > modifier - 4 THEN PERFORM fail('Value too long for VARBYTE'); END IF;
+  RETURN value;
+END $$;
+CREATE CAST (varbyte AS varbyte) WITH FUNCTION fit_bytes AS IMPLICIT;

@@ -170,6 +170,7 @@ impl Migrator<'_> {
                 session.limit_lock_waits(step.table)?;
             }
             step.changes.iter().try_for_each(|change| changes::apply(session, self.vendor, change))?;
+            session.restore_views()?;
         }
         // CREATE TABLE IF NOT EXISTS is content with a view of that name.
         if let Some(Step { position, table, .. }) = self.first_created(session, steps, false)? {
