@@ -21,4 +21,5 @@ mod snowflake;
 mod sqlite;
 mod sync_modes;
 mod upgrade;
+mod user_columns;
 mod user_tables;

@@ -61,8 +61,8 @@ fn each_form_of_placeholder_keeps_the_value_before_it(db: &Db) {
             whole(id, 1),
             document(id, 2, values(2), &[0]),
             document(id, 3, values(3), &[2]),
-            document(id, 4, Default::default(), &[3]),
-            untouched(id, 5),
+            untouched(id, 4),
+            document(id, 5, Default::default(), &[3]),
         ]
     };
     // Each id's history is split between the syncs at another point.

@@ -38,20 +38,22 @@ pub struct FieldType {
     /// By all that the schema says, then as Airbyte's destinations and release 0.1.0 read it. `None` if it is undeclared.
     readings: Option<[Reading; 2]>,
     is_big_integer: bool,
+    /// Its strings, or those in its array.
+    pub is_base64: bool,
 }
 
 impl FieldType {
     /// For a key or cursor that the schema leaves out. Any column that it has will do.
-    pub const UNDECLARED: Self = Self { kind: Kind::Json, readings: None, is_big_integer: false };
+    pub const UNDECLARED: Self = Self { kind: Kind::Json, readings: None, is_big_integer: false, is_base64: false };
 
-    pub fn new(full: Reading, plain: Reading, is_big_integer: bool) -> Self {
+    pub fn new(full: Reading, plain: Reading, is_big_integer: bool, is_base64: bool) -> Self {
         // Of a union, Airbyte's type may be the better: text, for a string that need not be a decimal.
         let kind = if full.kind == Kind::Json && plain.kind == Kind::Text && full.fits(Kind::Text) {
             Kind::Text
         } else {
             full.kind
         };
-        Self { kind, readings: Some([full, plain]), is_big_integer }
+        Self { kind, readings: Some([full, plain]), is_big_integer, is_base64 }
     }
 
     pub fn is_declared(&self) -> bool {

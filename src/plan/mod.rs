@@ -5,6 +5,7 @@ mod column_names;
 mod comparison;
 mod design;
 mod evolution;
+mod forms;
 mod groups;
 mod key_index;
 mod leftovers;

@@ -1,6 +1,8 @@
 //! Turns a record into a row of its table, in the database's wire form.
 
 mod coerce;
+mod coerce_array;
+mod coerce_form;
 mod coerce_number;
 mod coerce_time;
 mod encode;

@@ -122,5 +122,9 @@ fn field_type<'a>(reader: &mut Reader<'a>, parts: &[Part<'a>], plain: &Value) ->
     if variants == Variants::any() && !branches.is_empty() {
         variants = Variants::union(branches.iter().map(|part| reader.variants(part.schema)));
     }
-    FieldType::new(variants.reading(), plain::reading(plain), variants.is_big_integer())
+    let mut described = expand(&reader.references, parts);
+    let items: Vec<_> = described.iter().map(|part| Part { schema: &part.schema["items"], ..*part }).collect();
+    described.extend(expand(&reader.references, &items));
+    let is_base64 = described.iter().any(|part| spellings::declares_base64(part.schema));
+    FieldType::new(variants.reading(), plain::reading(plain), variants.is_big_integer(), is_base64)
 }

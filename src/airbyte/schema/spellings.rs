@@ -30,6 +30,16 @@ fn folded(word: &str) -> String {
     word.chars().filter(|letter| !"-_. ".contains(*letter)).map(|letter| letter.to_ascii_lowercase()).collect()
 }
 
+pub fn declares_base64(schema: &Value) -> bool {
+    let says = |key: &str, word: &str| schema[key].as_str().is_some_and(|found| found.eq_ignore_ascii_case(word));
+    says("contentEncoding", "base64")
+        || says("binaryEncoding", "base64")
+        // OpenAPI's word for it. Its `binary` is not encoded, and Singer's is hex.
+        || says("format", "byte")
+        || says("airbyte_type", "binary")
+        || says("$ref", "WellKnownTypes.json#/definitions/BinaryData")
+}
+
 impl Variant {
     fn of(base: Kind) -> Self {
         Self { base: Some(base), ..Self::default() }

@@ -1,5 +1,6 @@
 use super::dialect::SqliteDialect;
 use crate::model::column::{Capacity, Column, Description, Fill, Index, SqlType};
+use crate::model::form::Form;
 use crate::model::kind::Kind;
 use crate::model::types::Types;
 use crate::store::error::DbResult;
@@ -34,7 +35,12 @@ pub fn describe(session: &mut dyn Session, table: &str) -> DbResult<Description>
         let fill =
             if is_computed == "1" { Some(Fill::Computed) } else { (has_default == "1").then_some(Fill::Default) };
         described.filled.extend(fill.map(|fill| (name.clone(), fill)));
-        let sql_type = sql_type(&declared.to_ascii_uppercase(), is_strict);
+        let declared = declared.to_ascii_uppercase();
+        let mut sql_type = sql_type(&declared, is_strict);
+        // No affinity converts a BLOB, so the staging table's column holds one too.
+        if sql_type.kind == Kind::Text && ["BLOB", "BINARY", "BYTEA"].iter().any(|word| declared.contains(word)) {
+            sql_type.form = Form::Base64;
+        }
         described.aliased_columns.extend((!declared.eq_ignore_ascii_case(&sql_type.name)).then(|| name.clone()));
         described.columns.push(Column::nullable(name, sql_type));
     }
