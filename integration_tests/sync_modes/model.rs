@@ -27,6 +27,21 @@ impl Record {
     fn age(&self) -> (Option<i64>, i64, i64) {
         (self.data[CURSOR].as_i64(), self.emitted_at, self.line)
     }
+
+    fn is_snapshot(&self) -> bool {
+        self.data[CURSOR].is_null()
+    }
+
+    fn is_delete(&self) -> bool {
+        !self.data[DELETED_AT].is_null()
+    }
+
+    /// A cursor says nothing of a snapshot, or of what follows one.
+    fn beats(&self, stored: &Self, follows_snapshot: bool) -> bool {
+        let by_emission = follows_snapshot || self.is_snapshot() || stored.is_snapshot();
+        let emission = |record: &Self| by_emission.then_some(record.emitted_at);
+        (emission(self), self.age()) >= (emission(stored), stored.age())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -150,15 +165,19 @@ impl Model {
     /// Returns the hard deletes that were the newest of their key.
     fn merge(&mut self, mut records: Vec<Record>, fields: &[String]) -> Vec<Record> {
         records.sort_by_key(Record::age);
-        let winners: BTreeMap<_, _> = records.into_iter().map(|record| (record.key(fields), record)).collect();
+        let mut by_key: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        records.into_iter().for_each(|record| by_key.entry(record.key(fields)).or_default().push(record));
         let mut winning_deletes = Vec::new();
-        for (key, mut winner) in winners {
-            let deletes = self.hard_deletes && !winner.data[DELETED_AT].is_null();
+        for (key, mut records) in by_key {
+            let snapshot_at = records.iter().filter(|it| it.is_snapshot()).map(|it| it.emitted_at).max();
+            records.retain(|record| Some(record.emitted_at) >= snapshot_at);
+            let mut winner = records.pop().unwrap();
+            let deletes = self.hard_deletes && winner.is_delete();
             if deletes {
                 winning_deletes.push(winner.clone());
             }
             match self.stored.iter_mut().filter(|row| row.key(fields) == key).max_by_key(|row| row.age()) {
-                Some(newest) if newest.age() > winner.age() => {}
+                Some(newest) if !winner.beats(newest, snapshot_at.is_some()) => {}
                 _ if deletes => self.stored.retain(|row| row.key(fields) != key),
                 Some(newest) => {
                     // A column outside the part keeps its value.

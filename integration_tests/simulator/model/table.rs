@@ -68,7 +68,7 @@ impl Table {
         }
         if !(load.got_complete_status && load.exited_0) {
             let mut table = self.clone();
-            remove_earlier_attempts(&mut table.staged, load);
+            // Those of earlier attempts go only when a replacement is published.
             table.staged.extend(&load.rows);
             tables.push(table);
         }

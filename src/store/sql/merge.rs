@@ -28,12 +28,13 @@ pub struct Merge<'a> {
     pub cursor: Option<&'a Column>,
     pub raw_id: &'a Column,
     pub extracted_at: &'a Column,
+    pub generation: &'a Column,
     pub deletes: &'a Deletes,
     /// As in the table's `Description`.
     pub row_key: &'a [String],
     pub filled: &'a HashMap<String, Fill>,
     pub snapshots: Snapshots,
-    /// A condition on `t` under which it loses, however new it is.
+    /// A condition on the generation of `t` under which it loses, however new it is.
     pub superseded: Option<&'a str>,
     /// No staged key is null, and the table has an index on the key's plain columns.
     pub has_plain_key: bool,
@@ -66,6 +67,7 @@ impl<'a> Merge<'a> {
             cursor: key.and_then(|key| key.cursor.as_ref()),
             raw_id: &target.raw_id,
             extracted_at: &target.extracted_at,
+            generation: &target.generation,
             deletes: &Deletes::Never,
             row_key: &target.row_key,
             filled: &target.filled,

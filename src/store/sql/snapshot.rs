@@ -153,6 +153,7 @@ impl<'a> Sample<'a> {
             cursor: Some(&columns[1]),
             raw_id: &columns[3],
             extracted_at: &columns[4],
+            generation: &columns[0],
             deletes: &self.deletes,
             row_key: &[],
             filled: &self.filled,

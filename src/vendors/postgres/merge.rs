@@ -61,7 +61,8 @@ pub fn same_key(merge: &Merge) -> String {
 /// The stored rows with the key of `s`. `OFFSET 0` keeps the planner from trading the probe for a scan in cursor order.
 fn stored_rows(merge: &Merge) -> String {
     let dialect = merge.dialect;
-    let compared = merge.cursor.into_iter().chain([merge.extracted_at, merge.raw_id]);
+    let generation = merge.superseded.map(|_| merge.generation);
+    let compared = merge.cursor.into_iter().chain([merge.extracted_at, merge.raw_id]).chain(generation);
     let select = format!(
         "SELECT t.tableoid AS _airbyte_table, t.ctid AS _airbyte_row, {} FROM {} t WHERE",
         join(compared, ", ", |column| merge.of("t", column)),
