@@ -36,6 +36,13 @@ impl Record {
         !self.data[DELETED_AT].is_null()
     }
 
+    fn fill_nulls_from(&mut self, other: &Self) {
+        let fields = self.data.as_object_mut().unwrap().iter_mut();
+        for (field, value) in fields.filter(|(field, value)| value.is_null() && *field != CURSOR) {
+            *value = other.data[field].clone();
+        }
+    }
+
     /// A cursor says nothing of a snapshot, or of what follows one.
     fn beats(&self, stored: &Self, follows_snapshot: bool) -> bool {
         let by_emission = follows_snapshot || self.is_snapshot() || stored.is_snapshot();
@@ -155,23 +162,29 @@ impl Model {
         if key.is_empty() {
             return self.stored.extend(part.records);
         }
-        let deletes = self.merge(part.records, &key);
+        let deletes = self.merge(part.records, &key, part.run.mode.deduplicates());
         // The table keeps no trace of a delete, so an older update in the next part would bring the row back.
         if let Some(next) = self.staged.first_mut().filter(|next| next.key(taker) == key) {
             next.records.extend(deletes);
         }
     }
 
-    /// Returns the hard deletes that were the newest of their key.
-    fn merge(&mut self, mut records: Vec<Record>, fields: &[String]) -> Vec<Record> {
+    /// Returns the hard deletes that were the newest of their key. Only a dedup notes what a soft delete lacks.
+    fn merge(&mut self, mut records: Vec<Record>, fields: &[String], keeps_values: bool) -> Vec<Record> {
         records.sort_by_key(Record::age);
         let mut by_key: BTreeMap<_, Vec<_>> = BTreeMap::new();
         records.into_iter().for_each(|record| by_key.entry(record.key(fields)).or_default().push(record));
         let mut winning_deletes = Vec::new();
         for (key, mut records) in by_key {
             let snapshot_at = records.iter().filter(|it| it.is_snapshot()).map(|it| it.emitted_at).max();
-            records.retain(|record| Some(record.emitted_at) >= snapshot_at);
+            records.sort_by_key(|record| Some(record.emitted_at) >= snapshot_at);
             let mut winner = records.pop().unwrap();
+            if winner.is_delete() && !self.hard_deletes && keeps_values {
+                let stored = self.stored.iter().filter(|row| row.key(fields) == key).max_by_key(|row| row.age());
+                let staged = records.iter().rfind(|record| !record.is_delete());
+                let staged = staged.filter(|staged| stored.is_none_or(|stored| staged.beats(stored, false)));
+                staged.or(stored).into_iter().for_each(|last| winner.fill_nulls_from(last));
+            }
             let deletes = self.hard_deletes && winner.is_delete();
             if deletes {
                 winning_deletes.push(winner.clone());

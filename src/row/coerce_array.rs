@@ -2,8 +2,8 @@
 
 use serde_json::value::RawValue;
 
-use super::meta::Loss;
 use super::coerce::{Fitted, Scratch, coerce, nulled, text};
+use super::meta::Loss;
 use crate::model::column::SqlType;
 use crate::model::types::Limits;
 use crate::model::value::array_literal::{MAX_DIMENSIONS, OURS, write_element};

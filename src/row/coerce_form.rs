@@ -2,9 +2,9 @@
 
 use serde_json::value::RawValue;
 
-use super::meta::Loss;
 use super::coerce::{Fitted, Scratch, coerce, nulled, text};
 use super::coerce_array;
+use super::meta::Loss;
 use crate::model::column::{Capacity, SqlType};
 use crate::model::form::Form;
 use crate::model::types::Limits;

@@ -107,9 +107,8 @@ impl Transfer<'_> {
         let marks = merge.of("s", &self.marks_column());
         let has_soft_deletes = self.marks.iter().any(|marks| marks.contains(SOFT_DELETE));
         let (mut conditions, mut groups) = (IndexMap::new(), HashMap::new());
-        for column in
-            self.columns.iter().filter(|column| !column.required && merge.key.iter().all(|key| key.name != column.name))
-        {
+        let ranks_rows = |column: &Column| merge.key.iter().chain(merge.cursor).any(|other| other.name == column.name);
+        for column in self.columns.iter().filter(|column| !column.required && !ranks_rows(column)) {
             let code = column_code(&column.name);
             let rows: Vec<bool> = self.marks.iter().map(|marks| marks.contains(&code)).collect();
             if has_soft_deletes || rows.contains(&true) {

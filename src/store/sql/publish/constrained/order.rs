@@ -58,7 +58,7 @@ impl Order {
         Ok(Self { table: name, sections: [1..first_delete, first_delete..rows + 1] })
     }
 
-    /// The rows at `places`, parents first. Each with its position among the group's transfers.
+    /// The rows at `places`, parents first.
     pub(super) fn select<'a>(
         &self,
         session: &mut dyn Session,
