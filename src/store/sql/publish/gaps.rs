@@ -81,6 +81,37 @@ impl Transfer<'_> {
         Ok(patterns.into_iter().map(group).collect())
     }
 
+    /// For when `earlier` has not been merged yet, and so the table lacks its values: copies its winners to this stage.
+    pub fn inherit_values(&self, session: &mut dyn Session, earlier: &Self) -> DbResult<()> {
+        let has_column = |column: &Column| earlier.part.columns.iter().any(|other| other.name == column.name);
+        if self.marks.is_empty() || self.part.key.is_none() || self.part.key != earlier.part.key {
+            return Ok(());
+        }
+        let (dialect, from) = (self.vendor.dialect(), earlier.merge(&earlier.wanted));
+        let mut columns = self.part.columns.clone();
+        let mut values = join(&columns, ", ", |column| match has_column(column) {
+            true => from.of("s", column),
+            false => from.of("t", column),
+        });
+        if let Deletes::Flagged(flag) = &self.part.deletes {
+            columns.push(Column::nullable(flag, dialect.sql_type(Kind::Boolean)));
+            values += ", FALSE";
+        }
+        for (filter, _) in earlier.by_snapshot(&earlier.wanted) {
+            let select = format!(
+                "SELECT {values} FROM (SELECT * FROM {} s WHERE {} AND NOT {}) s \
+                 LEFT JOIN {} t ON {}",
+                dialect.table(from.staging),
+                earlier.merge(&filter).winners(),
+                from.is_delete(),
+                dialect.table(from.table),
+                dialect.same_key(&from),
+            );
+            session.execute(&dialect.insert_select(&self.part.stage.table, &columns, &select))?;
+        }
+        Ok(())
+    }
+
     /// For the winners among the rows of a dedup that meet `filter`.
     pub fn fill_gaps(&self, session: &mut dyn Session, filter: &str) -> DbResult<()> {
         if self.marks.is_empty() || self.part.key.is_none() {

@@ -36,7 +36,12 @@ pub fn replay(
     let most_waiting = if timing == Timing::Interim { MOST_WAITING_IN_INTERIM } else { MOST_WAITING };
     let replay = Replay { group, order, most_waiting };
     // A run may lack the earlier values that a key's last change needs.
-    group.transfers().iter().try_for_each(|transfer| transfer.fill_gaps(session, &transfer.wanted))?;
+    for transfers in group.members.iter().map(|member| &member.transfers) {
+        for (position, transfer) in transfers.iter().enumerate() {
+            transfers[..position].iter().try_for_each(|earlier| transfer.inherit_values(session, earlier))?;
+            transfer.fill_gaps(session, &transfer.wanted)?;
+        }
+    }
     replay.delete_unreferenced(session)?;
 
     let mut waiting = Vec::new();
