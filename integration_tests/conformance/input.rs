@@ -68,6 +68,8 @@ fn a_record_under_an_unknown_type_fails(db: &Db) {
         outcome.failed("system_error").mentions(&["line 2", "RECORD"]);
         assert_eq!(outcome.checkpoints(), [1]);
     }
+    let trace = json!({"type": "trace", "trace": {"type": "ERROR", "error": {"message": "down"}}});
+    db.sync(&[&users]).run([users.state(1), trace.to_string()]).failed("system_error").mentions(&["line 2", "TRACE"]);
 }
 
 fn a_line_may_arrive_in_pieces(db: &Db) {

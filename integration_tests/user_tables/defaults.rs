@@ -4,7 +4,11 @@ use crate::support::*;
 use crate::sync_modes::fixtures::*;
 
 every_dialect!(an_absent_field_gets_a_constant_default_and_a_null_stays_null);
-every_dialect!(only [postgres, bulk_postgres, mysql, mariadb, sqlite]: each_row_gets_a_volatile_default_of_its_own);
+every_dialect!(only [postgres, bulk_postgres, mysql, mariadb, sqlite]:
+    each_row_gets_a_volatile_default_of_its_own,
+    each_row_may_lack_another_of_many_fields,
+    an_absent_field_keeps_an_earlier_null_but_nothing_of_a_deleted_or_replaced_row,
+);
 
 fn an_absent_field_gets_a_constant_default_and_a_null_stays_null(db: &Db) {
     let (table, integer) = (db.sql_table("people"), db.sql_type(Kind::Integer));
@@ -34,6 +38,38 @@ fn an_absent_field_gets_a_constant_default_and_a_null_stays_null(db: &Db) {
     load_data(db, &keyed, updates);
     let updated = [json!([20, "new", 3]), json!([21, "sent", 1]), json!([22, null, 2]), json!([23, null, 0])];
     assert_rows([updated, rows(30)].concat().into());
+}
+
+fn an_absent_field_keeps_an_earlier_null_but_nothing_of_a_deleted_or_replaced_row(db: &Db) {
+    db.execute("CREATE TABLE people (id bigint PRIMARY KEY, v varchar(20) DEFAULT 'default')");
+    db.execute("CREATE TABLE pets (owner bigint, FOREIGN KEY (owner) REFERENCES people (id))");
+    let (keyed, old) = (people().dedup(&["id"]), json!([{"id": 1, "v": "old"}, {"id": 2, "v": "old"}]));
+    load_data(db, &keyed, old.clone());
+    load_data(db, &keyed, json!([{"id": 1, "v": null}, {"id": 1}, {"id": 2, "v": "old", DELETED_AT: "now"}, {"id": 2}]));
+    db.assert_rows(&keyed, &["id", "v"], json!([[1, null], [2, "default"]]));
+
+    db.execute("INSERT INTO pets VALUES (1)");
+    for replacement in [people().overwrite(), keyed.clone().generation(2, 2, 100)] {
+        load_data(db, &keyed, old.clone());
+        load_data(db, &replacement, json!([{"id": 1}]));
+        db.assert_rows(&keyed, &["id", "v"], json!([[1, "default"]]));
+    }
+}
+
+fn each_row_may_lack_another_of_many_fields(db: &Db) {
+    let names: Vec<_> = (0..70).map(|number| format!("c{number}")).collect();
+    let columns: Vec<_> = names.iter().map(|name| format!("{name} bigint DEFAULT 7")).collect();
+    db.execute(&format!("CREATE TABLE people (id bigint PRIMARY KEY, {})", columns.join(", ")));
+    let people = people().fields(names.iter().map(|name| (name.as_str(), Kind::Integer))).dedup(&["id"]);
+    let row = |id: usize, value: i64, lacking: usize| {
+        let fields = names.iter().enumerate().filter(|(position, _)| *position != lacking);
+        Value::from_iter(fields.map(|(_, name)| (name.clone(), json!(value))).chain([("id".to_owned(), json!(id))]))
+    };
+    let earlier = (0..70).step_by(2).map(|id| row(id, 2, usize::MAX));
+    load_data(db, &people, earlier.chain((0..70).map(|id| row(id, 1, id))).collect());
+    let sums = db.query(&format!("SELECT {} FROM people ORDER BY id", names.join(" + ")));
+    let sums: Vec<_> = sums.iter().map(|row| row[0].clone().unwrap()).collect();
+    assert_eq!(sums, ["71", "76"].repeat(35));
 }
 
 fn each_row_gets_a_volatile_default_of_its_own(db: &Db) {

@@ -9,6 +9,8 @@ every_dialect!(only [postgres, mysql, mariadb, sqlite]:
     rows_may_refer_to_their_own_table,
     children_and_then_parents_are_deleted,
     a_child_that_moved_outlives_its_old_parent,
+    a_delete_waits_for_the_move_that_saves_its_grandchildren,
+    a_new_row_never_goes_with_a_parent_that_is_replaced,
     two_tables_may_refer_to_each_other,
     only_an_orphan_is_refused,
     appended_rows_of_related_tables_wait_for_each_other,
@@ -55,6 +57,44 @@ fn parents_and_children_load_in_any_order_and_mode(db: &Db) {
     }
     assert_eq!(db.rejected(), []);
     assert_no_staging(db);
+}
+
+fn a_delete_waits_for_the_move_that_saves_its_grandchildren(db: &Db) {
+    create(db, "parents", "n bigint, UNIQUE (n)");
+    create_child(db, "children", "parents", "ON DELETE CASCADE");
+    create_child(db, "grandchildren", "children", "ON DELETE CASCADE");
+    let [parents, children] = [deduped(appended("parents", &["n"])), deduped(appended("children", &["parent"]))];
+    let first = [put(&parents, json!({"id": 1, "n": 10})), put(&children, json!({"id": 1, "parent": 1}))];
+    sync(db, &[&parents, &children], first).succeeded();
+    db.execute("INSERT INTO grandchildren VALUES (1, 1)");
+
+    let table_by_table = [
+        put(&parents, json!({"id": 2, "n": 20})),
+        delete(&parents, 1),
+        put(&parents, json!({"id": 3, "n": 10})),
+        put(&children, json!({"id": 1, "parent": 2})),
+    ];
+    sync(db, &[&parents, &children], table_by_table).succeeded();
+    assert_eq!(selected(db, "id, n", "parents"), ["2 20", "3 10"]);
+    assert_eq!(selected(db, "id, parent", "grandchildren"), ["1 1"]);
+
+    // With no such move, it cascades after all.
+    sync(db, &[&parents, &children], [delete(&parents, 2), put(&parents, json!({"id": 4, "n": 20}))]).succeeded();
+    assert_eq!(selected(db, "id, n", "parents"), ["3 10", "4 20"]);
+    assert_eq!(db.number("SELECT count(*) FROM grandchildren"), 0);
+}
+
+fn a_new_row_never_goes_with_a_parent_that_is_replaced(db: &Db) {
+    create(db, "parents", "n bigint");
+    create_child(db, "children", "parents", "ON DELETE CASCADE");
+    let [parents, children] = [appended("parents", &["n"]), appended("children", &["parent"])].map(Stream::overwrite);
+    let replace = |ids: Value| {
+        let lines = [put_all(&parents, "n", ids), put_all(&children, "parent", json!([[10, 1], [11, 2]]))];
+        sync(db, &[&parents, &children], lines.concat())
+    };
+    replace(json!([[1, 0], [2, 0]])).succeeded();
+    replace(json!([[2, 0]])).failed("config_error").mentions(&["children", "parents", "keep their old rows"]);
+    assert_eq!((db.ids(&parents), db.ids(&children)), (vec![1, 2], vec![10, 11]));
 }
 
 fn rows_may_refer_to_their_own_table(db: &Db) {

@@ -190,6 +190,8 @@ fn classify(bytes: &[u8]) -> anyhow::Result<Message<'_>> {
         _ if envelope.record.is_some() => bail!(MISTYPED),
         "LOG" => envelope.log.and_then(|log| SourceLog::read(log.get())).map_or(Message::Ignored, Message::SourceLog),
         "SPEC" | "CONNECTION_STATUS" | "CATALOG" | "CONTROL" | "DESTINATION_CATALOG" => Message::Ignored,
+        // It may say that the source has failed.
+        _ if envelope.trace.is_some() => bail!("it holds a \"trace\", but its \"type\" is not TRACE"),
         _ => Message::Unknown,
     })
 }

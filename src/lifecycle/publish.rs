@@ -70,7 +70,7 @@ pub fn publish(store: &mut dyn Store, rules: Rules, members: &[Member], timing: 
                 return Ok(quarantined);
             }
             (Published::Postponed(cause), _) => {
-                warn!("The merge waits for more rows, or for the end of the sync: {cause}");
+                warn!("The merge waits for more rows. At the end of the sync, on_rejected_row decides: {cause}");
                 for (table, Parts { next, .. }) in tables {
                     next.iter().try_for_each(|next| store.discard(&table.name, &next.stage).map(drop))?;
                 }

@@ -30,7 +30,10 @@ pub fn run(run: &Run, store: &mut dyn Store, Job { stream, work, .. }: Job) -> a
             })
         }
         Work::Publish { streams, timing, holds } => {
-            publish(run, store, &streams, timing).with_context(|| run.tables[stream].spec.id.clone())?;
+            // Of related tables, any may be the cause, and the message names it.
+            let of_stream = |error: anyhow::Error| error.context(run.tables[stream].spec.id.clone());
+            publish(run, store, &streams, timing)
+                .map_err(|error| if streams.len() == 1 { of_stream(error) } else { error })?;
             holds.into_iter().try_for_each(|hold| run.checkpoints().release(hold))
         }
         Work::Abandon => {

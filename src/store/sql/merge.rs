@@ -23,6 +23,8 @@ pub struct Merge<'a> {
     /// A condition on `s`. Of the rows that meet it, the newest of each key is applied.
     pub filter: &'a str,
     pub columns: &'a [Column],
+    /// Other columns, which an update sets to their defaults.
+    pub resets: &'a [String],
     /// Empty if all staged rows are added.
     pub key: &'a [Column],
     pub cursor: Option<&'a Column>,
@@ -63,6 +65,7 @@ impl<'a> Merge<'a> {
             staging: &target.table,
             filter: ALL_ROWS,
             columns: &[],
+            resets: &[],
             key: key.map_or(&[], |key| &key.key),
             cursor: key.and_then(|key| key.cursor.as_ref()),
             raw_id: &target.raw_id,
@@ -157,9 +160,13 @@ impl<'a> Merge<'a> {
     }
 
     pub fn is_delete(&self) -> String {
+        self.is_delete_in("s")
+    }
+
+    pub fn is_delete_in(&self, alias: &str) -> String {
         match self.deletes {
-            Deletes::Flagged(flag) => format!("s.{}", self.dialect.quote(flag)),
-            Deletes::Dated(column) => format!("(s.{} IS NOT NULL)", self.dialect.quote(column)),
+            Deletes::Flagged(flag) => format!("{alias}.{}", self.dialect.quote(flag)),
+            Deletes::Dated(column) => format!("({alias}.{} IS NOT NULL)", self.dialect.quote(column)),
             Deletes::Never => "FALSE".to_owned(),
         }
     }
@@ -215,6 +222,8 @@ impl<'a> Merge<'a> {
     /// `qualifier` goes before each assigned column's name.
     pub fn assignments_to(&self, qualifier: &str) -> String {
         let assigned = self.columns.iter().filter(|column| !self.is_identity(column));
-        join(assigned, ", ", |column| format!("{qualifier}{0} = s.{0}", self.dialect.quote(&column.name)))
+        let staged = assigned.map(|column| (&column.name, self.of("s", column)));
+        let defaults = self.resets.iter().map(|column| (column, "DEFAULT".to_owned()));
+        join(staged.chain(defaults), ", ", |(column, value)| format!("{qualifier}{} = {value}", self.dialect.quote(column)))
     }
 }

@@ -124,6 +124,10 @@ pub trait Session: Send {
         Ok(Vec::new())
     }
 
+    fn default_of(&mut self, _table: &TableName, _column: &str) -> DbResult<ColumnDefault> {
+        Ok(ColumnDefault::Keyword)
+    }
+
     /// For each of `tables` that a crash of the server empties: its name, and a statement that prevents that.
     fn durability_fixes(&mut self, _schema: &str, _tables: &[&str]) -> DbResult<Vec<(String, String)>> {
         Ok(Vec::new())
@@ -263,6 +267,16 @@ impl dyn Session + '_ {
 pub fn fields<const N: usize>(row: Vec<Option<String>>) -> [String; N] {
     let mut values = row.into_iter();
     std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
+}
+
+/// How a column that the database fills can be given its default.
+pub enum ColumnDefault {
+    /// By this SQL, which any table's UPDATE can use.
+    Expression(String),
+    /// By `DEFAULT`, in an UPDATE of its own table.
+    Keyword,
+    /// Only by an INSERT that leaves it out.
+    OnInsert,
 }
 
 /// Reads rows of: the child's schema and name, the constraint's name, the parent's schema and name, whether it

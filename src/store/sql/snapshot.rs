@@ -149,6 +149,7 @@ impl<'a> Sample<'a> {
             staging: &self.staging,
             filter: ALL_ROWS,
             columns,
+            resets: &[],
             key: &columns[..1],
             cursor: Some(&columns[1]),
             raw_id: &columns[3],

@@ -10,7 +10,7 @@ use crate::model::names;
 use crate::model::rows::Rows;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::dialect::join;
-use crate::store::sql::session::{Lock, TextRows};
+use crate::store::sql::session::{ColumnDefault, Lock, TextRows};
 use crate::store::sql::{Dialect, Session};
 use crate::wire::mysql::config::Connector;
 use crate::wire::mysql::connection::Connection;
@@ -154,6 +154,17 @@ impl Session for MysqlSession {
 
     fn references(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<Reference>> {
         hazards::references(&mut self.connection, schema, tables)
+    }
+
+    fn default_of(&mut self, table: &TableName, column: &str) -> DbResult<ColumnDefault> {
+        let counter = (self as &mut dyn Session).text(&format!(
+            "SELECT 1 FROM information_schema.columns WHERE table_schema = {} AND table_name = {} AND column_name = {} \
+             AND extra LIKE '%auto_increment%'",
+            literal(&table.schema),
+            literal(&table.name),
+            literal(column)
+        ))?;
+        Ok(counter.map_or(ColumnDefault::Keyword, |_| ColumnDefault::OnInsert))
     }
 
     fn limit_lock_waits(&mut self, _table: &TableName) -> DbResult<()> {

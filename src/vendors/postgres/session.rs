@@ -11,7 +11,7 @@ use crate::model::column::{Column, Description, Reference, TableName};
 use crate::model::names;
 use crate::model::rows::Rows;
 use crate::store::error::{Class, DbError, DbResult};
-use crate::store::sql::session::{Lock, TextRows, fields};
+use crate::store::sql::session::{ColumnDefault, Lock, TextRows, fields};
 use crate::store::sql::{Dialect, Session};
 use crate::wire::pg::catalog::list_tables;
 use crate::wire::pg::config::Connector;
@@ -159,6 +159,15 @@ impl Session for PostgresSession {
     fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>> {
         let dialect = self.dialect.clone();
         catalog::describe(self, &dialect, schema, tables)
+    }
+
+    fn default_of(&mut self, table: &TableName, column: &str) -> DbResult<ColumnDefault> {
+        let [table, column] = [&self.dialect.table(table), column].map(|name| self.dialect.literal(name));
+        let default = (self as &mut dyn Session).text(&format!(
+            "SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum \
+             WHERE adrelid = to_regclass({table}) AND attname = {column}"
+        ))?;
+        Ok(default.map_or(ColumnDefault::Keyword, ColumnDefault::Expression))
     }
 
     fn references(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<Reference>> {

@@ -23,8 +23,11 @@ pub fn from_server(error: &PgDatabaseError) -> DbError {
         }
         // Postgres shows the value after a colon or in quotes.
         (_, "22") => {
-            let cause =
-                message.split(|c: char| !(c.is_ascii_alphabetic() || " /_".contains(c))).next().unwrap_or_default();
+            let is_of_value = |c: char| !(c.is_ascii_alphabetic() || " /_".contains(c));
+            let cause = match message.split_once(": ") {
+                Some((cause, _)) if error.routine() == Some("enum_in") => cause,
+                _ => message.split(is_of_value).next().unwrap_or_default(),
+            };
             quoting_the_row(Class::Rejected, format!("a value was refused (SQLSTATE {code}, {})", cause.trim_end()))
         }
         // A statement that a function put together may hold the row's values, even as names.

@@ -1,7 +1,7 @@
 //! Inserts or merges some of a stage's rows, as part of the open transaction.
 
 use super::Transfer;
-use crate::model::column::Column;
+use super::defaults::Pattern;
 use crate::store::error::{DbError, DbResult};
 use crate::store::sql::dialect::join;
 use crate::store::sql::merge::Merge;
@@ -37,8 +37,8 @@ pub fn apply(
     changes: Changes,
 ) -> DbResult<()> {
     if transfer.part.key.is_none() {
-        let groups = transfer.by_defaults(session, filter)?;
-        return groups.iter().try_for_each(|(filter, columns)| add(session, dialect, transfer, filter, columns));
+        let patterns = transfer.patterns(session, filter)?;
+        return patterns.iter().try_for_each(|pattern| add(session, dialect, transfer, pattern));
     }
     if changes != Changes::Deletes {
         transfer.fill_gaps(session, filter)?;
@@ -51,8 +51,8 @@ pub fn apply(
             Changes::Upserts => format!("{} AND NOT {}", all.winners(), all.is_delete()),
             Changes::Deletes => format!("{} AND {}", all.winners(), all.is_delete()),
         };
-        for (filter, columns) in transfer.by_defaults(session, &filter)? {
-            merge(session, dialect, &Merge { filter: &filter, columns: &columns, ..all })?;
+        for Pattern { filter, columns, resets } in transfer.patterns(session, &filter)? {
+            merge(session, dialect, &Merge { filter: &filter, columns: &columns, resets: &resets, ..all })?;
         }
     }
     Ok(())
@@ -75,10 +75,9 @@ fn add(
     session: &mut dyn Session,
     dialect: &dyn MergeDialect,
     transfer: &Transfer,
-    filter: &str,
-    columns: &[Column],
+    Pattern { filter, columns, resets }: &Pattern,
 ) -> DbResult<()> {
-    let rows = Merge { columns, ..transfer.merge(filter) };
+    let rows = Merge { columns, resets, ..transfer.merge(filter) };
     let Some(key) = &transfer.row_identity else { return insert(session, &rows) };
     // Only the first row of a key takes a stored row's place. The table judges the others.
     let is_earlier = format!(

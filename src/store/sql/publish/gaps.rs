@@ -20,65 +20,21 @@ use crate::store::sql::merge::{Merge, PLACE, SNAPSHOT_AT};
 use crate::store::sql::session::fields;
 
 const ROWS_FLAGGED_AT_ONCE: usize = 500;
+/// MySQL joins 61 tables, and SQLite 64. Further donors are read by subqueries.
+const DONORS_JOINED: usize = 50;
 
 impl Transfer<'_> {
-    fn marks_column(&self) -> Column {
+    pub(super) fn marks_column(&self) -> Column {
         Column::nullable(self.part.marks.clone().unwrap_or_default(), self.vendor.dialect().sql_type(Kind::Text))
     }
 
     /// The columns in which some row has this kind of gap.
-    fn columns_with(&self, gap: Gap) -> impl Iterator<Item = &Column> {
+    pub(super) fn columns_with(&self, gap: Gap) -> impl Iterator<Item = &Column> {
         let columns = if self.marks.is_empty() { &[] } else { &self.columns[..] };
         columns.iter().filter(move |column| {
             let entry = gap.entry(&column.name);
             self.marks.iter().any(|marks| marks.contains(&entry))
         })
-    }
-
-    pub(super) fn lacks_fields(&self) -> bool {
-        self.columns_with(Gap::Absent).next().is_some()
-    }
-
-    /// Each column that some rows leave to its default, with a condition on unqualified columns for those rows.
-    pub fn defaulted(&self) -> Vec<(&Column, String)> {
-        let dialect = self.vendor.dialect();
-        let marks = dialect.quote(&self.marks_column().name);
-        // A dedup's older rows must stay as they are, or they would pass for earlier values.
-        let state = if self.part.key.is_some() { RESOLVED } else { PENDING };
-        let lacks = |column: &Column| {
-            format!(
-                "{marks} LIKE '{state}%{}%' AND {} IS NULL",
-                Gap::Absent.entry(&column.name),
-                dialect.quote(&column.name)
-            )
-        };
-        self.columns_with(Gap::Absent).map(|column| (column, lacks(column))).collect()
-    }
-
-    /// Splits rows by the columns that they write. An INSERT gives the others their defaults.
-    pub(super) fn by_defaults(&self, session: &mut dyn Session, filter: &str) -> DbResult<Vec<(String, Vec<Column>)>> {
-        let defaulted = self.defaulted();
-        if defaulted.is_empty() {
-            return Ok(vec![(filter.to_owned(), self.columns.clone())]);
-        }
-        let bits: Vec<_> = defaulted.iter().map(|(_, lacks)| format!("CASE WHEN {lacks} THEN 1 ELSE 0 END")).collect();
-        let staging = self.vendor.dialect().table(&self.part.stage.table);
-        let mut patterns =
-            session.query(&format!("SELECT DISTINCT {} FROM {staging} s WHERE {filter}", bits.join(", ")))?;
-        patterns.sort();
-        let group = |pattern: Vec<Option<String>>| {
-            let omits: Vec<bool> = pattern.iter().map(|bit| bit.as_deref() == Some("1")).collect();
-            let matches =
-                join(bits.iter().zip(&omits), " AND ", |(bit, &omits)| format!("{bit} = {}", u8::from(omits)));
-            let is_omitted = |column: &Column| {
-                defaulted.iter().zip(&omits).any(|((other, _), &omits)| omits && other.name == column.name)
-            };
-            (
-                format!("{filter} AND {matches}"),
-                self.columns.iter().filter(|column| !is_omitted(column)).cloned().collect(),
-            )
-        };
-        Ok(patterns.into_iter().map(group).collect())
     }
 
     /// For when `earlier` has not been merged yet, and so the table lacks its values: copies its winners to this stage.
@@ -184,28 +140,50 @@ impl Transfer<'_> {
         if let Deletes::Flagged(flag) = merge.deletes {
             columns.push(Column::nullable(flag, dialect.sql_type(Kind::Boolean)));
         }
+        let is_donor = |group: usize| format!("{} = w.donor{group}", merge.of(&format!("d{group}"), merge.raw_id));
+        let of_donor = |group: usize, value: String| match group < DONORS_JOINED {
+            true => value,
+            false => format!("(SELECT {value} FROM {staging} d{group} WHERE {} LIMIT 1)", is_donor(group)),
+        };
+        let staged_donor = |group: usize| {
+            let donor = format!("d{group}");
+            of_donor(group, format!("{} IS NOT NULL AND {}", merge.of(&donor, merge.raw_id), merge.wins_over_stored(&donor)))
+        };
         let values = join(&columns, ", ", |column| {
             let staged = merge.of("s", column);
             let Some(&group) = groups.get(column.name.as_str()) else { return staged };
-            let donor = format!("d{group}");
             format!(
-                "CASE WHEN {staged} IS NULL AND {} THEN CASE WHEN {} IS NOT NULL AND {} THEN {} ELSE {} END ELSE {staged} END AS {}",
+                "CASE WHEN {staged} IS NULL AND {} THEN CASE WHEN {} THEN CASE WHEN NOT {} THEN {} END ELSE {} END ELSE {staged} END AS {}",
                 has_gap[group],
-                merge.of(&donor, merge.raw_id),
-                merge.wins_over_stored(&donor),
-                merge.of(&donor, column),
+                staged_donor(group),
+                of_donor(group, merge.is_delete_in(&format!("d{group}"))),
+                of_donor(group, merge.of(&format!("d{group}"), column)),
                 merge.of("t", column),
                 dialect.quote(&column.name)
             )
         });
-        let donors = join(0..has_gap.len(), " ", |group| {
-            format!("LEFT JOIN {staging} d{group} ON {} = w.donor{group}", merge.of(&format!("d{group}"), merge.raw_id))
+        let donors = join(0..has_gap.len().min(DONORS_JOINED), " ", |group| {
+            format!("LEFT JOIN {staging} d{group} ON {}", is_donor(group))
         });
         let (raw_id, staged_marks) = (merge.of("s", merge.raw_id), merge.of("s", &marks));
+        // A field that had an earlier value, even a null, is no longer absent.
+        let absent = self.columns_with(Gap::Absent).filter_map(|column| Some((column, *groups.get(&*column.name)?)));
+        let is_stored = join(merge.key.iter().chain([merge.raw_id]), " OR ", |column| {
+            format!("{} IS NOT NULL", merge.of("t", column))
+        });
+        let still_absent = absent.map(|(column, group)| {
+            let is_delete = of_donor(group, merge.is_delete_in(&format!("d{group}")));
+            let has_earlier = format!("CASE WHEN {} THEN NOT {is_delete} ELSE {is_stored} END", staged_donor(group));
+            (Gap::Absent.entry(&column.name), has_earlier)
+        });
+        let mut resolved = format!("replace({staged_marks}, '{PENDING}', '{RESOLVED}')");
+        for (entry, has_earlier) in still_absent {
+            resolved = format!("replace({resolved}, CASE WHEN {has_earlier} THEN '{entry}' ELSE '-' END, '')");
+        }
         let copies = format!(
-            "SELECT {values}, replace({staged_marks}, '{PENDING}', '{RESOLVED}') AS {marks}, \
+            "SELECT {values}, {resolved} AS {marks}, \
              row_number() OVER (PARTITION BY {raw_id} ORDER BY {stored_order}) AS {PLACE} \
-             FROM {ranked} w JOIN {staging} s ON {raw_id} = {ranked_id} {donors} LEFT JOIN {table} t ON {same_key} \
+             FROM {ranked} w JOIN {staging} s ON {raw_id} = {ranked_id} {donors} LEFT JOIN {table} t ON {same_key}{is_current} \
              WHERE w.{PLACE} = 1 AND {staged_marks} LIKE '{PENDING}%'",
             marks = dialect.quote(&marks.name),
             stored_order = merge.newest_first("t"),
@@ -213,6 +191,7 @@ impl Transfer<'_> {
             ranked_id = merge.of("w", merge.raw_id),
             table = dialect.table(merge.table),
             same_key = dialect.same_key(merge),
+            is_current = merge.superseded.map(|condition| format!(" AND NOT ({condition})")).unwrap_or_default(),
         );
         columns.push(marks);
         let select = format!("SELECT {} FROM ({copies}) c WHERE c.{PLACE} = 1", dialect.column_list(&columns));

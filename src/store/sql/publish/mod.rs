@@ -4,6 +4,7 @@ mod apply;
 mod chunks;
 mod commit;
 mod constrained;
+mod defaults;
 mod gaps;
 mod old_rows;
 mod rejections;

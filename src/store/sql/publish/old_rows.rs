@@ -45,7 +45,10 @@ pub fn delete(session: &mut dyn Session, dialect: &dyn Dialect, table: &TableNam
     // Counted first: rows that another process appends meanwhile are no sign of a skipped delete.
     let expected = if dialect.capabilities().can_skip_rows { session.count_rows(dialect, table, rows)? } else { 0 };
     let deleted = match session.execute(&format!("DELETE FROM {} WHERE {rows}", dialect.table(table))) {
-        Err(fault) if fault.class == Class::Rejected => return Err(fault.within(cannot_delete)),
+        Err(fault) if fault.class == Class::Rejected => {
+            let mend = "so it keeps them all. Remove the rows that refer to them, or sync their table too";
+            return Err(fault.within(format_args!("{cannot_delete}, {mend}")));
+        }
         deleted => deleted?,
     };
     if deleted < expected && session.has_row(dialect, table, rows)? {

@@ -26,6 +26,8 @@ pub struct Transfer<'a> {
     pub(super) superseded: Option<String>,
     /// When rows are replaced in place, and the part has no key: what pairs them with the stored ones.
     pub(super) row_identity: Option<Vec<Column>>,
+    /// When rows are replaced in place: the columns that other rows refer to.
+    pub(super) referred_to: Vec<String>,
 }
 
 impl<'a> Transfer<'a> {
@@ -50,6 +52,7 @@ impl<'a> Transfer<'a> {
             mixes_snapshots: false,
             superseded: None,
             row_identity: None,
+            referred_to: Vec::new(),
         };
         let (staging, cursor) = (dialect.table(&part.stage.table), transfer.merge(ALL_ROWS).snapshot_cursor().cloned());
         if let Some(marks) = part.marks.as_ref().map(|marks| dialect.quote(marks)) {

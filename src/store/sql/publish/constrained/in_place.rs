@@ -15,6 +15,8 @@ pub struct InPlace {
     /// The old rows whose key does not come back.
     pub vanished: String,
     is_unreferenced: String,
+    /// An assignment of null for each column by which its rows refer to others.
+    detachments: Vec<String>,
     /// Each child that refers to other columns than the key, and the rows whose values there come back.
     other_keys: Vec<(TableName, String)>,
 }
@@ -65,6 +67,7 @@ impl InPlace {
                 _ => ALL_ROWS.to_owned(),
             });
             transfer.row_identity = identity;
+            transfer.referred_to = referrers.iter().flat_map(|reference| reference.key.clone()).collect();
         }
 
         let (mut vanished, mut other_keys) = (old_rows::filter(dialect, publish), Vec::new());
@@ -92,7 +95,11 @@ impl InPlace {
                 dialect.table(child)
             )
         });
-        Some(Self { table: table.clone(), vanished, is_unreferenced, other_keys })
+        let is_identity = |name: &&String| transfers.iter().flat_map(Transfer::identity).any(|key| key.name == **name);
+        let outgoing = description.references.iter().filter(|reference| dialect.is_same_table(&reference.child, table));
+        let detachments = outgoing.flat_map(|reference| &reference.columns).filter(|name| !is_identity(name));
+        let detachments = detachments.map(|name| format!("{} = NULL", dialect.quote(name))).collect();
+        Some(Self { table: table.clone(), vanished, is_unreferenced, detachments, other_keys })
     }
 
     /// Fails if a value that children refer to comes back in another row.
@@ -110,11 +117,18 @@ impl InPlace {
         old_rows::delete(session, dialect, &self.table, &self.vanished)
     }
 
-    /// Safe at any time. It frees unique values, and takes a tree apart from its leaves.
-    pub fn delete_unreferenced(&self, session: &mut dyn Session, dialect: &dyn Dialect) -> DbResult<()> {
+    /// Ends the cycles of references among vanished rows, as far as their columns take null.
+    pub fn detach_vanished(&self, session: &mut dyn Session, dialect: &dyn Dialect) -> DbResult<()> {
+        self.detachments.iter().try_for_each(|assignment| {
+            let update = format!("UPDATE {} SET {assignment} WHERE {}", dialect.table(&self.table), self.vanished);
+            session.unless_rejected("attempt", |session| session.execute(&update)).map(drop)
+        })
+    }
+
+    /// Safe at any time. It frees unique values, and takes a tree apart from its leaves. Returns how many rows went.
+    pub fn delete_unreferenced(&self, session: &mut dyn Session, dialect: &dyn Dialect) -> DbResult<u64> {
         let delete =
             format!("DELETE FROM {} WHERE {} AND {}", dialect.table(&self.table), self.vanished, self.is_unreferenced);
-        while session.unless_rejected("attempt", |session| session.execute(&delete))? > Some(0) {}
-        Ok(())
+        Ok(session.unless_rejected("attempt", |session| session.execute(&delete))?.unwrap_or(0))
     }
 }

@@ -3,6 +3,7 @@
 //! The first try applies only each key's last change: upserts from parents to children, then deletes from children to
 //! parents. If a table rejects that, the changes are replayed in the order in which they came.
 
+mod cascades;
 mod in_place;
 mod order;
 mod parking;
@@ -129,18 +130,21 @@ impl Group<'_> {
                 has_deletes: session.text(&deletes)?.is_some(),
             });
         }
-        self.apply(session, &selections)?;
-        self.in_place().try_for_each(|in_place| in_place.delete_vanished(session, self.dialect))
+        self.apply(session, &selections, true)?;
+        self.delete_vanished(session)
     }
 
     /// Deletes come last, so that none cascades to a row that has moved to another parent.
-    fn apply(&self, session: &mut dyn Session, selections: &[Selection]) -> DbResult<()> {
+    fn apply(&self, session: &mut dyn Session, selections: &[Selection], may_cascade: bool) -> DbResult<()> {
         for Selection { transfer, filter, has_deletes } in selections {
             apply(session, self.dialect, transfer, filter, if *has_deletes { Changes::Upserts } else { Changes::All })?;
         }
         let mut with_deletes = selections.iter().rev().filter(|selection| selection.has_deletes);
-        with_deletes.try_for_each(|Selection { transfer, filter, .. }| {
-            apply(session, self.dialect, transfer, filter, Changes::Deletes)
+        with_deletes.try_for_each(|selection| {
+            if !may_cascade {
+                self.forbid_cascade(session, selection)?;
+            }
+            apply(session, self.dialect, selection.transfer, &selection.filter, Changes::Deletes)
         })
     }
 

@@ -23,6 +23,10 @@ pub struct Replay<'a> {
     pub group: &'a Group<'a>,
     pub order: &'a Order,
     most_waiting: usize,
+    /// The first place that has not been tried.
+    untried: u64,
+    /// Only once no other change can go ahead.
+    may_cascade: bool,
 }
 
 /// Returns how many rows of each table were quarantined.
@@ -34,7 +38,7 @@ pub fn replay(
     quarantines: bool,
 ) -> DbResult<Vec<u64>> {
     let most_waiting = if timing == Timing::Interim { MOST_WAITING_IN_INTERIM } else { MOST_WAITING };
-    let replay = Replay { group, order, most_waiting };
+    let mut replay = Replay { group, order, most_waiting, untried: 1, may_cascade: false };
     // A run may lack the earlier values that a key's last change needs.
     for transfers in group.members.iter().map(|member| &member.transfers) {
         for (position, transfer) in transfers.iter().enumerate() {
@@ -42,23 +46,27 @@ pub fn replay(
             transfer.fill_gaps(session, &transfer.wanted)?;
         }
     }
+    group.in_place().try_for_each(|in_place| in_place.detach_vanished(session, group.dialect))?;
     replay.delete_unreferenced(session)?;
 
     let mut waiting = Vec::new();
-    // No delete should cascade while a change that came before it is waiting.
     for section in &order.sections {
         for run in split(section, group.dialect.capabilities().merge_rows) {
             replay.bisect(session, &run.collect::<Vec<_>>(), &mut waiting)?;
         }
+        replay.untried = section.end;
         waiting = replay.retry(session, waiting)?;
     }
-    let last_changes = replay.with_successors(session, &waiting)?.into_iter().filter(|[_, next]| *next == 0);
-    let rejected = parking::apply(session, &replay, last_changes.map(|[place, _]| place).collect())?;
+    let mut rejected = replay.park(session, &waiting)?;
+    replay.may_cascade = true;
+    if group.has_cascades() {
+        waiting = replay.retry(session, rejected)?;
+        rejected = replay.park(session, &waiting)?;
+    }
 
     // While the rejected rows are still staged, so that their keys count as coming back.
     replay.delete_unreferenced(session)?;
-    let deleted = group.in_place().try_for_each(|in_place| in_place.delete_vanished(session, group.dialect));
-    deleted.map_err(|fault| fault.reclassified(Class::Rejected, Class::Config))?;
+    group.delete_vanished(session).map_err(|fault| fault.reclassified(Class::Rejected, Class::Config))?;
     replay.set_aside(session, &rejected, quarantines)
 }
 
@@ -66,7 +74,7 @@ impl Replay<'_> {
     fn attempt(&self, session: &mut dyn Session, places: &[u64]) -> DbResult<()> {
         let selections = self.order.select(session, self.group, places)?;
         session.savepoint("attempt", |session| {
-            self.group.apply(session, &selections)?;
+            self.group.apply(session, &selections, self.may_cascade)?;
             session.check_and_defer_constraints()
         })
     }
@@ -103,7 +111,7 @@ impl Replay<'_> {
             self.delete_unreferenced(session)?;
             let (places, mut rejected): (Vec<_>, _) = (changes.iter().map(|[place, _]| *place).collect(), Vec::new());
             // A chain of rows that each refer to a later one would take a round for each.
-            if round % 2 == 1 && changes.iter().all(|[_, next]| *next == 0) {
+            if round % 2 == 1 && changes.iter().all(|[_, next]| *next == 0 || *next >= self.untried) {
                 places.rchunks(1).try_for_each(|place| self.bisect(session, place, &mut rejected))?;
                 rejected.reverse();
             } else {
@@ -117,12 +125,18 @@ impl Replay<'_> {
         Ok(waiting)
     }
 
+    /// Returns the last changes of their keys that are rejected all the same.
+    fn park(&self, session: &mut dyn Session, waiting: &[u64]) -> DbResult<Vec<u64>> {
+        let last_changes = self.with_successors(session, waiting)?.into_iter().filter(|[_, next]| *next == 0);
+        parking::apply(session, self, last_changes.map(|[place, _]| place).collect())
+    }
+
     /// Leaves out the changes of which a successor has been applied.
     fn with_successors(&self, session: &mut dyn Session, waiting: &[u64]) -> DbResult<Vec<[u64; 2]>> {
         let (mut changes, mut kept) = (Vec::new(), BTreeSet::new());
         for places in waiting.rchunks(PLACES_LISTED) {
             for [place, next] in self.order.successors(session, places)?.into_iter().rev() {
-                if next == 0 || kept.contains(&next) {
+                if next == 0 || next >= self.untried || kept.contains(&next) {
                     kept.insert(place);
                     changes.push([place, next]);
                 }
@@ -133,7 +147,12 @@ impl Replay<'_> {
     }
 
     fn delete_unreferenced(&self, session: &mut dyn Session) -> DbResult<()> {
-        self.group.in_place().try_for_each(|in_place| in_place.delete_unreferenced(session, self.group.dialect))
+        loop {
+            let each = self.group.in_place().map(|in_place| in_place.delete_unreferenced(session, self.group.dialect));
+            if each.sum::<DbResult<u64>>()? == 0 {
+                return Ok(());
+            }
+        }
     }
 
     /// Each is tried once more, for its cause.
