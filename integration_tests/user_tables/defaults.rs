@@ -45,7 +45,11 @@ fn an_absent_field_keeps_an_earlier_null_but_nothing_of_a_deleted_or_replaced_ro
     db.execute("CREATE TABLE pets (owner bigint, FOREIGN KEY (owner) REFERENCES people (id))");
     let (keyed, old) = (people().dedup(&["id"]), json!([{"id": 1, "v": "old"}, {"id": 2, "v": "old"}]));
     load_data(db, &keyed, old.clone());
-    load_data(db, &keyed, json!([{"id": 1, "v": null}, {"id": 1}, {"id": 2, "v": "old", DELETED_AT: "now"}, {"id": 2}]));
+    load_data(
+        db,
+        &keyed,
+        json!([{"id": 1, "v": null}, {"id": 1}, {"id": 2, "v": "old", DELETED_AT: "now"}, {"id": 2}]),
+    );
     db.assert_rows(&keyed, &["id", "v"], json!([[1, null], [2, "default"]]));
 
     db.execute("INSERT INTO pets VALUES (1)");

@@ -224,6 +224,8 @@ impl<'a> Merge<'a> {
         let assigned = self.columns.iter().filter(|column| !self.is_identity(column));
         let staged = assigned.map(|column| (&column.name, self.of("s", column)));
         let defaults = self.resets.iter().map(|column| (column, "DEFAULT".to_owned()));
-        join(staged.chain(defaults), ", ", |(column, value)| format!("{qualifier}{} = {value}", self.dialect.quote(column)))
+        join(staged.chain(defaults), ", ", |(column, value)| {
+            format!("{qualifier}{} = {value}", self.dialect.quote(column))
+        })
     }
 }

@@ -93,6 +93,14 @@ pub fn describe(
     Ok(described)
 }
 
+/// `None` for a column that has only a counter.
+pub fn default_of(session: &mut SnowflakeSession, table: &TableName, column: &str) -> DbResult<Option<String>> {
+    let sql = format!("SHOW COLUMNS IN TABLE {}", session.dialect.table(table));
+    let Some(shown) = show(session, &sql)? else { return Ok(None) };
+    let mut columns = shown.pick(["column_name", "default"])?.into_iter();
+    Ok(columns.find(|[name, default]| *name == column && !default.is_empty()).map(|[_, default]| default.to_owned()))
+}
+
 fn add_columns(shown: &ResultSet, described: &mut HashMap<String, Description>) -> DbResult<()> {
     let wanted = ["table_name", "column_name", "data_type", "null?", "default", "autoincrement", "kind"];
     for [table, name, data_type, nullable, default, counter, kind] in shown.pick(wanted)? {

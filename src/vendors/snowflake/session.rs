@@ -16,7 +16,7 @@ use crate::model::column::{Column, Description, TableName};
 use crate::model::rows::Rows;
 use crate::store::error::{Class, DbResult};
 use crate::store::sql::records::Records;
-use crate::store::sql::session::{Lock, Subject, TextRows};
+use crate::store::sql::session::{ColumnDefault, Lock, Subject, TextRows};
 use crate::store::sql::{Dialect, Session, registry};
 
 pub struct SnowflakeSession {
@@ -137,6 +137,10 @@ impl Session for SnowflakeSession {
 
     fn describe(&mut self, schema: &str, tables: &[&str]) -> DbResult<HashMap<String, Description>> {
         catalog::describe(self, schema, tables)
+    }
+
+    fn default_of(&mut self, table: &TableName, column: &str) -> DbResult<ColumnDefault> {
+        Ok(catalog::default_of(self, table, column)?.map_or(ColumnDefault::OnInsert, ColumnDefault::Expression))
     }
 
     fn finish_retype(&mut self, table: &TableName) -> DbResult<()> {

@@ -14,8 +14,8 @@ use crate::model::rows::Rows;
 use crate::model::value::bytes;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::retry::RetryPolicy;
-use crate::store::sql::{Dialect, Session};
 use crate::store::sql::session::{ColumnDefault, Lock, TextRows};
+use crate::store::sql::{Dialect, Session};
 
 /// A longer wait for the file's lock is a passing fault: logged, and retried for `retry_seconds`.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -140,7 +140,8 @@ impl Session for SqliteSession {
 
     fn default_of(&mut self, table: &TableName, column: &str) -> DbResult<ColumnDefault> {
         let [table, column] = [&table.name, column].map(|name| SqliteDialect.literal(name));
-        let default = (self as &mut dyn Session).text(&format!("SELECT dflt_value FROM pragma_table_xinfo({table}) WHERE name = {column}"))?;
+        let default = (self as &mut dyn Session)
+            .text(&format!("SELECT dflt_value FROM pragma_table_xinfo({table}) WHERE name = {column}"))?;
         Ok(default.map_or(ColumnDefault::OnInsert, ColumnDefault::Expression))
     }
 

@@ -48,7 +48,8 @@ impl Transfer<'_> {
             match session.default_of(&self.target.table, name)? {
                 ColumnDefault::Expression(value) => {
                     let name = dialect.quote(name);
-                    session.execute(&format!("UPDATE {staging} AS s SET {name} = ({value}) WHERE {lacks} AND {filter}"))?;
+                    session
+                        .execute(&format!("UPDATE {staging} AS s SET {name} = ({value}) WHERE {lacks} AND {filter}"))?;
                 }
                 ColumnDefault::Keyword => resettable.push(name),
                 ColumnDefault::OnInsert => {}
@@ -56,7 +57,8 @@ impl Transfer<'_> {
         }
 
         let bits: Vec<_> = defaulted.iter().map(|(_, lacks)| format!("CASE WHEN {lacks} THEN 1 ELSE 0 END")).collect();
-        let mut found = session.query(&format!("SELECT DISTINCT {} FROM {staging} s WHERE {filter}", bits.join(", ")))?;
+        let mut found =
+            session.query(&format!("SELECT DISTINCT {} FROM {staging} s WHERE {filter}", bits.join(", ")))?;
         found.sort();
         let pattern = |row: Vec<Option<String>>| {
             let omits: Vec<bool> = row.iter().map(|bit| bit.as_deref() == Some("1")).collect();

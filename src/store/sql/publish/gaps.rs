@@ -147,7 +147,10 @@ impl Transfer<'_> {
         };
         let staged_donor = |group: usize| {
             let donor = format!("d{group}");
-            of_donor(group, format!("{} IS NOT NULL AND {}", merge.of(&donor, merge.raw_id), merge.wins_over_stored(&donor)))
+            of_donor(
+                group,
+                format!("{} IS NOT NULL AND {}", merge.of(&donor, merge.raw_id), merge.wins_over_stored(&donor)),
+            )
         };
         let values = join(&columns, ", ", |column| {
             let staged = merge.of("s", column);
