@@ -33,6 +33,8 @@ pub enum Message<'a> {
         stream: Option<StreamId>,
         rows: u64,
     },
+    /// A source's new config.
+    Control,
     /// A valid message that a destination has no use for.
     Ignored,
     /// Of a type that the protocol may have gained since, or no message at all.
@@ -189,7 +191,8 @@ fn classify(bytes: &[u8]) -> anyhow::Result<Message<'_>> {
         "TRACE" => trace(from_part(envelope.trace.context("a TRACE needs a \"trace\"")?.get(), "trace")?)?,
         _ if envelope.record.is_some() => bail!(MISTYPED),
         "LOG" => envelope.log.and_then(|log| SourceLog::read(log.get())).map_or(Message::Ignored, Message::SourceLog),
-        "SPEC" | "CONNECTION_STATUS" | "CATALOG" | "CONTROL" | "DESTINATION_CATALOG" => Message::Ignored,
+        "CONTROL" => Message::Control,
+        "SPEC" | "CONNECTION_STATUS" | "CATALOG" | "DESTINATION_CATALOG" => Message::Ignored,
         // It may say that the source has failed.
         _ if envelope.trace.is_some() => bail!("it holds a \"trace\", but its \"type\" is not TRACE"),
         _ => Message::Unknown,

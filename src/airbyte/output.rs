@@ -1,4 +1,4 @@
-//! The one owner of stdout.
+//! The one owner of stdout, and of what goes to stderr in its place when a person has given the command.
 
 use std::io::Write;
 use std::sync::OnceLock;
@@ -13,6 +13,34 @@ use crate::model::stream::StreamId;
 
 static SECRETS: OnceLock<Vec<String>> = OnceLock::new();
 static CLOSED: AtomicBool = AtomicBool::new(false);
+static IS_FOR_PEOPLE: AtomicBool = AtomicBool::new(false);
+
+/// From here on, logs and errors are plain text on stderr.
+pub fn speak_to_people() {
+    IS_FOR_PEOPLE.store(true, Ordering::Relaxed);
+}
+
+/// A command's result. A reader that has seen enough, such as `head`, is no fault.
+pub fn print(text: &str) -> std::io::Result<()> {
+    match terminal::above_progress(|| std::io::stdout().write_all(text.as_bytes())) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+/// Returns false if the protocol is spoken instead.
+fn tell_people(level: &str, text: &str) -> bool {
+    let label = match level {
+        "ERROR" => "error: ",
+        "WARN" => "warning: ",
+        _ => "",
+    };
+    let is_for_people = IS_FOR_PEOPLE.load(Ordering::Relaxed);
+    if is_for_people {
+        let _ = terminal::above_progress(|| writeln!(std::io::stderr(), "{label}{}", terminal::printable(text)));
+    }
+    is_for_people
+}
 
 /// We never print a secret ourselves; this catches one that a server or a driver echoes.
 pub fn hide(mut secrets: Vec<String>) {
@@ -54,6 +82,9 @@ fn show_on_terminal(label: &str, text: &str) {
 /// A terminal shows the text after `label`, if there is one.
 pub(super) fn log(level: &str, label: Option<&str>, text: &str) {
     let text = redact(text);
+    if tell_people(level, &text) {
+        return;
+    }
     message(&json!({"type": "LOG", "log": {"level": level, "message": text}}));
     // When both go to the same screen, the LOG line is enough.
     if let Some(label) = label.filter(|_| !terminal::shows_stdout()) {
@@ -63,6 +94,9 @@ pub(super) fn log(level: &str, label: Option<&str>, text: &str) {
 
 pub fn error(text: &str, failure_type: FailureType, stream: Option<&StreamId>) {
     let text = redact(text);
+    if tell_people("ERROR", &text) {
+        return;
+    }
     let mut error = json!({"message": text, "failure_type": failure_type});
     if let Some(stream) = stream {
         error["stream_descriptor"] = json!(stream);

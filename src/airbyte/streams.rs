@@ -72,6 +72,8 @@ fn read(configured: &ConfiguredStream, settings: &Settings, job: Option<Job>) ->
         is_full_refresh: configured.sync_mode.as_deref() == Some("full_refresh"),
         is_resumable: configured.stream.is_resumable == Some(true),
         job,
+        waits_for_state: false,
+        unsaved: None,
     })
 }
 

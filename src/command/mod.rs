@@ -13,10 +13,13 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::cli::{Cli, Command};
-use crate::airbyte::log;
+use crate::airbyte::{log, output};
 
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
+    if !matches!(cli.command, Command::Spec | Command::Check(_) | Command::Write { .. }) {
+        output::speak_to_people();
+    }
     log::install();
     failure::report_panics();
     let dialect = cli.dialect.as_deref();
@@ -24,7 +27,7 @@ pub fn run() -> ExitCode {
         Command::Spec => spec::run(dialect),
         Command::Check(config) => return check::run(dialect, &config.path),
         Command::Write { config, catalog } => write::run(dialect, &config.path, catalog),
-        Command::Report(options) => return report::run(options),
+        Command::Report(options) => report::run(options),
     };
     result.inspect_err(failure::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -1,4 +1,5 @@
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 use tracing::warn;
@@ -24,5 +25,5 @@ pub fn run(dialect: Option<&str>, config: &Path, catalog: &Path) -> anyhow::Resu
     shutdown::listen(failure::report)?;
     let Connected { vendor, rules, mut store } = setup.connect(Some(Ledger::new()))?;
     let tables = lifecycle::prepare(&mut *store, rules, specs)?;
-    pipeline::run(vendor, rules, store, tables, started)
+    pipeline::run(vendor, rules, store, tables, std::io::stdin(), Arc::new(pipeline::Orchestrator), started)
 }

@@ -23,6 +23,8 @@ pub struct Table {
     /// Under a unique index, which of two rows is rejected depends on their order.
     pub loads_in_order: bool,
     pub group: Group,
+    /// It did not exist when the run began.
+    pub is_new: bool,
     /// This run, as the owner of stages.
     pub(super) run: Stamp,
     pub(super) key: Option<MergeKey>,
@@ -36,9 +38,10 @@ pub struct Table {
 
 impl Table {
     pub(super) fn new(types: &dyn Types, spec: StreamSpec, mut plan: TablePlan, group: Group, run: Stamp) -> Self {
-        if group.is_related {
+        if group.is_related || spec.waits_for_state {
             plan.layout.add_marks_if_needed(types);
         }
+        let is_new = plan.existing.is_none();
         let description = plan.existing.map(|existing| existing.description).unwrap_or_default();
         let unique = || description.indexes.iter().filter(|index| index.unique);
         let follows_from_key =
@@ -71,6 +74,7 @@ impl Table {
             name: plan.name,
             layout: plan.layout,
             group,
+            is_new,
             run,
             key: plan.key,
             unmade: plan.is_made_by_publishing.then_some(plan.carried),
@@ -90,7 +94,7 @@ impl Table {
 
     /// Whether rows that replace nothing wait in a stage for a merge.
     pub fn is_merged(&self) -> bool {
-        self.group.is_related || self.layout.has_marks
+        self.group.is_related || self.spec.waits_for_state || self.layout.has_marks
     }
 
     pub fn has_staged_rows(&self) -> bool {

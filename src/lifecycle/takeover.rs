@@ -3,13 +3,16 @@
 use tracing::{info, warn};
 
 use super::staging::{self, Staging};
-use super::{Table, publish};
+use super::{Table, migrate, publish};
 use crate::error::config_error;
+use crate::model::change::{Attempts, Task};
+use crate::model::definition::JobRows;
 use crate::model::stage::{Part, Purpose, Stage, Status};
-use crate::model::stream::Replaces;
+use crate::model::stream::{Replaces, Unsaved};
 use crate::model::types::Types;
 use crate::plan::Leftover;
-use crate::store::{Published, Store};
+use crate::store::error::DbResult;
+use crate::store::{Published, Question, Store};
 
 /// Returns false if a stage was no longer where it was seen. With `insists`, the others are dealt with all the same.
 pub fn take_over(
@@ -34,7 +37,7 @@ pub fn take_over(
                 resumable = None;
                 staging.earlier.push(part);
             }
-            _ => match store.claim(table.target(), stage, table.run)? {
+            _ => match claim(store, table, stage)? {
                 None => has_all = false,
                 Some((stage, 0)) => has_all &= store.discard(&table.name, &stage)?,
                 Some((stage, rows)) => {
@@ -42,7 +45,9 @@ pub fn take_over(
                         ensure_recorded(&stage)?;
                         info!("Taking over {rows} rows that an earlier sync left staged for {}", table.name);
                         // Only the newest can take further rows, as parts are applied in order.
-                        resumable = is_like_ours.then_some((stage.id, rows));
+                        // Rows that have waited for a STATE need wait no longer.
+                        let is_due = table.spec.waits_for_state && staging.replaces == Replaces::Nothing;
+                        resumable = (is_like_ours && !is_due).then_some((stage.id, rows));
                     }
                     staging.earlier.push(Part { stage, ..part });
                 }
@@ -68,6 +73,17 @@ pub fn take_over(
         has_all &= add_earlier(store, types, table, staging)?;
     }
     Ok(has_all)
+}
+
+/// Removes the rows that the source will send again, now that their run is fenced.
+fn claim(store: &mut dyn Store, table: &Table, stage: &Stage) -> DbResult<Option<(Stage, u64)>> {
+    let (claimed, unsaved) = (store.claim(table.target(), stage, table.run)?, table.spec.unsaved.clone());
+    let (Some((stage, 1..)), Some(Unsaved { sync_id, raw_ids_from })) = (&claimed, unsaved) else { return Ok(claimed) };
+    let [raw_id, _, meta, generation] = table.layout.metadata().map(Clone::clone);
+    let rows = JobRows { id: sync_id, raw_ids_from };
+    let attempts = Attempts { rows, sync_id, below_generation: None, raw_id, meta, generation };
+    migrate::run_task(store, &stage.table, Task::RemoveAttempts(attempts.into()))?;
+    Ok(Some((stage.clone(), store.survey(&stage.table, &Question::Rows)?.value as u64)))
 }
 
 /// A replacement fences other replacements at once, but leaves a dedup alone until it is sure to publish.

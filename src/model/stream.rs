@@ -58,6 +58,17 @@ pub struct StreamSpec {
     pub is_resumable: bool,
     /// `None` outside Airbyte's platform.
     pub job: Option<Job>,
+    /// Its rows stay staged until the caller has saved the STATE that covers them, so that none is appended twice.
+    pub waits_for_state: bool,
+    /// Staged rows that the source will send again.
+    pub unsaved: Option<Unsaved>,
+}
+
+/// The rows of one run that came after its last saved STATE.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unsaved {
+    pub sync_id: i64,
+    pub raw_ids_from: String,
 }
 
 /// Which stored rows go when the stream completes.

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::sync::Arc;
+
 use anyhow::Context;
 
+use super::Caller;
 use super::state_queues::{Queue, StateQueues, Waiting};
-use crate::airbyte::output;
 use crate::airbyte::state::close_echo;
 
 const NO_ROOM: &str = "Cannot keep waiting STATE messages in a temporary file; check the room in TMPDIR";
@@ -42,6 +44,7 @@ impl Pending {
 }
 
 pub struct Checkpoints {
+    caller: Arc<dyn Caller>,
     streams: Vec<Pending>,
     overall: Pending,
     of_unknown_streams: Queue,
@@ -51,8 +54,9 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn new(streams: usize) -> Self {
+    pub fn new(streams: usize, caller: Arc<dyn Caller>) -> Self {
         Self {
+            caller,
             streams: (0..streams).map(|_| Pending::default()).collect(),
             overall: Pending::default(),
             of_unknown_streams: Queue::default(),
@@ -64,6 +68,10 @@ impl Checkpoints {
     pub fn hold(&mut self, hold: Hold) {
         self.streams[hold.stream].holds.insert(hold);
         self.overall.holds.insert(hold);
+    }
+
+    pub fn has_holds(&self) -> bool {
+        !self.overall.holds.is_empty()
     }
 
     pub fn count_rejected(&mut self, stream: usize, after_state: u64) {
@@ -122,6 +130,6 @@ impl Checkpoints {
             let later = counts.split_off(&state.line);
             rejected += std::mem::replace(counts, later).into_values().sum::<u64>();
         }
-        output::line(close_echo(state.open_echo, state.records, rejected));
+        self.caller.acknowledge(close_echo(state.open_echo, state.records, rejected));
     }
 }

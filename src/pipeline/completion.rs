@@ -9,12 +9,16 @@ struct Seen {
     record_since_state: bool,
     state: bool,
     reset: bool,
+    /// Its last status was not COMPLETE.
+    is_open: bool,
 }
 
 pub struct Evidence {
     streams: Vec<Seen>,
     /// A caller that sends statuses would have said so, and a source that failed is not done.
     pub saw_status_or_error: bool,
+    /// The caller has seen the source end well.
+    pub source_succeeded: bool,
     saw_record: bool,
     saw_legacy_state: bool,
     states_have_ids: bool,
@@ -40,6 +44,7 @@ impl Evidence {
         Self {
             streams: vec![Seen::default(); streams],
             saw_status_or_error: false,
+            source_succeeded: false,
             saw_record: false,
             saw_legacy_state: false,
             states_have_ids: false,
@@ -50,6 +55,14 @@ impl Evidence {
     pub fn record(&mut self, stream: usize) {
         let seen = &mut self.streams[stream];
         (self.saw_record, seen.record, seen.record_since_state) = (true, true, true);
+    }
+
+    pub fn status(&mut self, stream: usize, complete: bool) {
+        self.streams[stream].is_open = !complete;
+    }
+
+    pub fn first_open_stream(&self) -> Option<usize> {
+        self.streams.iter().position(|seen| seen.is_open)
     }
 
     pub fn numbered_stream_state(&mut self) {
@@ -91,7 +104,9 @@ impl Evidence {
     fn incomplete_reason(&self, stream: usize, spec: &StreamSpec) -> Option<&'static str> {
         let seen = &self.streams[stream];
         let is_named = seen.record || seen.state;
-        if spec.has_generation_ids || self.saw_status_or_error {
+        if self.source_succeeded && !self.saw_status_or_error {
+            None
+        } else if spec.has_generation_ids || self.saw_status_or_error {
             Some("the input ended without its COMPLETE status")
         } else if !(is_named || self.saw_legacy_state) {
             Some("the input held no record, STATE or COMPLETE status for it")

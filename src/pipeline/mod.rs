@@ -1,10 +1,11 @@
-//! From stdin to committed rows and acknowledged STATEs, within one byte budget.
+//! From the input to committed rows and acknowledged STATEs, within one byte budget.
 //!
 //! One thread parses and encodes records into batches. Writer threads commit them and release the checkpoints.
 
 mod batch;
 mod budget;
 mod buffer;
+mod caller;
 mod checkpoints;
 mod completion;
 mod memory_limit;
@@ -21,17 +22,18 @@ mod tally;
 mod work;
 mod writers;
 
+use std::io::Read;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tracing::{error, info, warn};
 
+pub use self::caller::{Caller, Orchestrator, SourceEnd};
 use self::checkpoints::Checkpoints;
 use self::reader::{Reader, WriterFailed};
 use self::tally::Tally;
 use self::writers::Writers;
 use crate::airbyte::lines::Lines;
-use crate::airbyte::output;
 use crate::lifecycle::Table;
 use crate::observe::metrics::{Metrics, Monitor, Wait, verdict};
 use crate::row::Rules;
@@ -44,6 +46,7 @@ const GRACE: Duration = Duration::from_secs(5);
 struct Run {
     vendor: &'static dyn Vendor,
     rules: Rules<'static>,
+    caller: Arc<dyn Caller>,
     tables: Vec<Table>,
     tallies: Vec<Tally>,
     metrics: Arc<Metrics>,
@@ -65,17 +68,19 @@ pub fn run(
     rules: Rules<'static>,
     store: Box<dyn Store>,
     tables: Vec<Table>,
+    input: impl Read + Send + 'static,
+    caller: Arc<dyn Caller>,
     started: Instant,
 ) -> anyhow::Result<()> {
     let metrics = Arc::new(Metrics::new(tables.iter().map(|table| table.name.to_string()), started));
     let monitor = Monitor::start(metrics.clone(), rules.settings);
-    let checkpoints = Mutex::new(Checkpoints::new(tables.len()));
+    let checkpoints = Mutex::new(Checkpoints::new(tables.len(), caller.clone()));
     let tallies = tables.iter().map(|_| Tally::default()).collect();
-    let run = Arc::new(Run { vendor, rules, tables, tallies, metrics, checkpoints });
+    let run = Arc::new(Run { vendor, rules, caller, tables, tallies, metrics, checkpoints });
     let writers = Writers::start(run.clone(), store);
     let mut reader = Reader::new(&run, writers.clone());
 
-    let read = reader.read(Lines::new(std::io::stdin(), rules.settings.max_record_bytes()));
+    let read = reader.read(Lines::new(input, rules.settings.max_record_bytes()));
     let ended = if read.is_ok() { reader.end_input() } else { Ok(()) };
     // Whatever ended the reading, the records before it are sound and their STATEs worth earning.
     reader.buffer.send_all();
@@ -94,7 +99,7 @@ pub fn run(
     if let Some(Err(fault)) = store.map(|mut store| store.clean_up()) {
         warn!("Cannot clear this sync's commit tokens, which a later sync will remove: {fault}");
     }
-    read.and(ended).and_then(|()| output::check_open()).and_then(|()| summary::account(&run, &reader.streams))?;
+    read.and(ended).and_then(|()| run.caller.check()).and_then(|()| summary::account(&run, &reader.streams))?;
     info!("{}", verdict::line(&run.metrics, rules.settings, rules.types.limits().writers));
     Ok(())
 }

@@ -54,11 +54,12 @@ impl<'a> Publishing<'a> {
     }
 
     /// Nothing carries over from a failed overwrite, so none of its rows is safe before the publish.
-    /// The platform needs no hold: it forgets such a stream's state before each attempt.
+    /// A caller that keeps the state needs no hold, nor does the platform: each forgets that of such a stream.
     pub fn hold_if_overwriting(&mut self, stream: usize, line: u64) {
         let (spec, hold) = (&self.run.tables[stream].spec, &mut self.overwrite_holds[stream]);
         if spec.replaces == Replaces::Everything
             && spec.job.is_none()
+            && !self.run.caller.keeps_state()
             && self.replacements[stream] != Replacement::None
             && hold.is_none()
         {
@@ -77,28 +78,36 @@ impl<'a> Publishing<'a> {
         while let Some((_, first)) = self.due.pop_front_if(|(due, _)| *due <= Instant::now()) {
             self.is_due[first] = false;
             let members = &self.run.tables[first].group.members;
-            if members.iter().all(|&member| self.replacements[member] == Replacement::None) {
+            if members.iter().all(|&member| self.replacements[member] == Replacement::None)
+                && !self.waits_for_state(first)
+            {
                 self.submit(buffer, members.to_vec(), Timing::Interim);
             }
         }
     }
 
+    fn waits_for_state(&self, stream: usize) -> bool {
+        self.run.tables[stream].group.members.iter().any(|&member| self.run.tables[member].spec.waits_for_state)
+    }
+
     /// A table that is related to no other is published at once.
     pub fn complete(&mut self, buffer: &mut Buffer, stream: usize) {
         self.replacements[stream] = Replacement::Complete;
-        if self.run.tables[stream].group.members.len() == 1 {
+        if self.run.tables[stream].group.members.len() == 1 && !self.waits_for_state(stream) {
             self.submit(buffer, vec![stream], Timing::Final);
         }
     }
 
     /// For the end of the input. A replacement that `has_failed` holds back the tables that are related to it.
-    pub fn finish(&mut self, buffer: &mut Buffer, has_failed: &[bool]) -> anyhow::Result<()> {
+    /// Unless the caller `keeps_all_rows`, those that wait for a STATE are left to the next run.
+    pub fn finish(&mut self, buffer: &mut Buffer, has_failed: &[bool], keeps_all_rows: bool) -> anyhow::Result<()> {
         let (tables, mut result) = (&self.run.tables, Ok(()));
         for (_, table) in tables.iter().enumerate().filter(|(stream, table)| table.group.members[0] == *stream) {
             let is_ready = |&member: &usize| tables[member].is_merged() && !self.awaits_completion(member);
             let ready: Vec<_> = table.group.members.iter().copied().filter(is_ready).collect();
             match (ready.first(), table.group.members.iter().find(|&&member| has_failed[member])) {
                 (None, _) => {}
+                (Some(&first), _) if !keeps_all_rows && self.waits_for_state(first) => {}
                 (Some(_), None) => self.submit(buffer, ready, Timing::Final),
                 (Some(&held), Some(&failed)) => {
                     let (held, failed) = (&tables[held], &tables[failed]);

@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::bail;
 use tracing::{error, info, warn};
 
-use super::Run;
 use super::batch::{Origin, Rejected};
 use super::buffer::Buffer;
 use super::completion::{Ending, Evidence, is_for_custom_connector};
@@ -17,12 +16,12 @@ use super::source_names::SourceNames;
 use super::state_queues::Waiting;
 use super::work::REJECTION_HINT;
 use super::writers::Writers;
+use super::{Run, SourceEnd};
 use crate::airbyte::lines::{Line, Lines, Progress};
 use crate::airbyte::message::{self, Message, Record};
-use crate::airbyte::output;
 use crate::airbyte::source_report::{SourceError, SourceLog};
 use crate::airbyte::state::{Entry, Scope, State};
-use crate::error::{config_error, failure, transient_error};
+use crate::error::{FailureType, config_error, failure, transient_error};
 use crate::model::stream::{Replaces, StreamId};
 use crate::observe::metrics::Wait;
 use crate::row::{self, RowWriter, Undeclared, Unstorable};
@@ -135,7 +134,7 @@ impl<'a> Reader<'a> {
         if self.writers.has_failed() {
             bail!(WriterFailed);
         }
-        output::check_open()?;
+        self.run.caller.check()?;
         shutdown::check()
     }
 
@@ -159,9 +158,9 @@ impl<'a> Reader<'a> {
             Message::State(state) => self.take_state(state, line.number)?,
             Message::Status { stream, complete } => {
                 self.evidence.saw_status_or_error = true;
-                if let Some(stream) =
-                    self.position(&stream).filter(|&stream| complete && self.publishing.awaits_completion(stream))
-                {
+                let Some(stream) = self.position(&stream) else { return Ok(()) };
+                self.evidence.status(stream, complete);
+                if complete && self.publishing.awaits_completion(stream) {
                     self.publishing.hold_if_overwriting(stream, line.number);
                     self.publishing.complete(&mut self.buffer, stream);
                 }
@@ -183,6 +182,7 @@ impl<'a> Reader<'a> {
             Message::Stray => warn_sparingly(&mut self.stray_lines, || {
                 format!("Input line {} is not a message and was skipped", line.number)
             }),
+            Message::Control => self.run.caller.control(line.bytes)?,
             Message::Ignored | Message::Unknown | Message::Blank => {}
         }
         Ok(())
@@ -253,8 +253,11 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn take_state(&mut self, state: State, line: u64) -> anyhow::Result<()> {
+    fn take_state(&mut self, mut state: State, line: u64) -> anyhow::Result<()> {
         self.last_state_line = line;
+        if self.run.caller.keeps_state() {
+            state.open_echo += &format!("\"raw_ids_from\":\"{}\",", self.rows.raw_ids_from());
+        }
         let stream = match &state.scope {
             Scope::Stream(entry) => {
                 if state.has_id {
@@ -311,6 +314,7 @@ impl<'a> Reader<'a> {
         self.source_counts.warn_of_differences();
         // Only writing tells whether the caller is still there. If it is gone, the input was cut short.
         info!("End of input after {} records", self.records);
+        self.learn_how_the_source_ended();
         self.check_still_wanted()?;
         let (mut result, mut has_failed) = (Ok(()), vec![false; self.streams.len()]);
         for (stream, table) in self.run.tables.iter().enumerate() {
@@ -320,11 +324,36 @@ impl<'a> Reader<'a> {
                 result = result.and(self.end_replacement(stream, ending));
             }
         }
-        result.and(self.publishing.finish(&mut self.buffer, &has_failed))?;
+        let keeps_all_rows = self.source_error.is_none() && result.is_ok();
+        if keeps_all_rows && self.run.caller.keeps_state() {
+            self.await_commits()?;
+            self.run.caller.keep_all_rows()?;
+        }
+        result.and(self.publishing.finish(&mut self.buffer, &has_failed, keeps_all_rows))?;
         match &self.source_error {
             Some(error) => Err(failure(error.failure_type, format!("The source failed: {}", error.text))),
             None => Ok(()),
         }
+    }
+
+    fn learn_how_the_source_ended(&mut self) {
+        let text = match (self.run.caller.source_end(), self.evidence.first_open_stream()) {
+            (SourceEnd::Unknown, _) => return,
+            (SourceEnd::Succeeded, None) => return self.evidence.source_succeeded = true,
+            (SourceEnd::Succeeded, Some(open)) => format!("it did not complete the {}", self.run.tables[open].spec.id),
+            (SourceEnd::Failed(text), _) => text,
+        };
+        self.evidence.saw_status_or_error = true;
+        self.source_error.get_or_insert(SourceError { text, failure_type: FailureType::System });
+    }
+
+    fn await_commits(&self) -> anyhow::Result<()> {
+        let is_committed = || !self.run.checkpoints().has_holds();
+        while !is_committed() {
+            self.waiting_for(Wait::Drain, || self.writers.wait_until(POLL, is_committed));
+            self.check_still_wanted()?;
+        }
+        Ok(())
     }
 
     fn end_replacement(&mut self, stream: usize, ending: Ending) -> anyhow::Result<()> {

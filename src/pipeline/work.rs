@@ -9,7 +9,6 @@ use super::Run;
 use super::batch::{Batch, Rejected};
 use super::checkpoints::Hold;
 use super::schedule::{Job, Work};
-use crate::airbyte::output;
 use crate::error::config_error;
 use crate::lifecycle::{self, Member, Outcome, Table};
 use crate::model::rows::RowSource;
@@ -46,7 +45,7 @@ fn publish(run: &Run, store: &mut dyn Store, streams: &[usize], timing: Timing) 
     // The platform cancels a sync by closing both pipes, so the input may have been cut short. Only writing tells.
     let confirm = |table: &Table| {
         info!("Publishing the new rows of {}", table.name);
-        output::check_open().map_err(|closed| DbError::new(Class::Exhausted, closed.to_string()))
+        run.caller.check().map_err(|closed| DbError::new(Class::Exhausted, closed.to_string()))
     };
     let confirms: Vec<_> = streams.iter().map(|&stream| move || confirm(&run.tables[stream])).collect();
     let members = streams.iter().zip(&confirms).map(|(&stream, confirm)| Member {

@@ -74,6 +74,11 @@ impl<'a> RowWriter<'a> {
         &self.gaps.omitted
     }
 
+    /// A text that sorts after the raw id of every row so far, and before those to come.
+    pub fn raw_ids_from(&self) -> String {
+        self.raw_ids.bound()
+    }
+
     /// Appends one row to `out`, or nothing. Returns how many of its values were changed.
     pub fn write(
         &mut self,

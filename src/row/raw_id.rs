@@ -29,6 +29,10 @@ impl RawIds {
         }
         &self.text
     }
+
+    pub fn bound(&self) -> String {
+        format!("{}0", self.text)
+    }
 }
 
 #[cfg(test)]

@@ -44,7 +44,7 @@ pub fn run_task(db: &mut RetryingSession, table: &TableName, task: &Task) -> DbR
             let delete = delete_attempts(dialect, table, attempts);
             let removed = db.commit_once(schema, None, |session| session.execute(&delete))?;
             if removed > 0 {
-                info!("Removed {removed} rows that earlier attempts of this job appended to {table}");
+                info!("Removed {removed} rows that earlier attempts appended to {table}, as they will be sent again");
             }
             Ok(())
         }
