@@ -4,7 +4,7 @@
 //! before it, which a test checks.
 
 // A build for one dialect leaves parts of the shared code unused.
-#![cfg_attr(not(feature = "default"), allow(dead_code))]
+#![cfg_attr(not(feature = "default"), allow(dead_code, unused_imports))]
 
 mod error;
 

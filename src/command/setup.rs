@@ -13,7 +13,6 @@ use crate::store::retry::RetryPolicy;
 use crate::store::sql::{Ledger, SqlVendor};
 use crate::store::{Store, Vendor};
 use crate::vendors::Registration;
-use crate::wire::tls;
 
 pub fn vendor(chosen: Option<&str>) -> anyhow::Result<&'static Registration> {
     let from_image = std::env::var("DESTINATION_DIALECT").ok().filter(|name| !name.is_empty());
@@ -43,7 +42,8 @@ impl Setup {
         }
         validate::validate(&mut config, &vendor.form()?, output::hide)
             .with_context(|| format!("Dialect {}", vendor.name))?;
-        tls::trust_only_the_configured_authority(&config);
+        #[cfg(feature = "sqlx-driver")]
+        crate::wire::tls::trust_only_the_configured_authority(&config);
         Ok(Self { vendor, settings: config::section(&config)?, config, sets_buffer_size })
     }
 
