@@ -19,6 +19,7 @@ mod schemas;
 mod simulator;
 mod snowflake;
 mod sqlite;
+mod sync;
 mod sync_modes;
 mod upgrade;
 mod user_columns;

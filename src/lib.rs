@@ -37,6 +37,8 @@ mod observe;
 
 mod pipeline;
 
+mod source;
+
 mod command;
 
 /// What the fuzz targets call.

@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -31,8 +32,39 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         catalog: PathBuf,
     },
+    /// Run an Airbyte source, and load what is new since its last sync
+    Sync(SyncOptions),
+    /// Cleans up after a sync that is killed
+    #[command(hide = true)]
+    Reap { directory: PathBuf },
     /// Rank the tables in metrics files by load, with a heat map over time
     Report(ReportOptions),
+}
+
+#[derive(Args)]
+pub struct SyncOptions {
+    /// What the source's state is kept under
+    pub name: String,
+    #[command(flatten)]
+    pub config: ConfigFile,
+    /// The source's settings, as JSON. It is rewritten if the source changes them
+    #[arg(long, value_name = "FILE")]
+    pub source_config: PathBuf,
+    /// Sync only this stream, given as NAME or NAMESPACE.NAME. May be repeated
+    #[arg(long = "stream", value_name = "STREAM")]
+    pub streams: Vec<String>,
+    /// A configured catalog, in place of the default choice of modes
+    #[arg(long, value_name = "FILE")]
+    pub catalog: Option<PathBuf>,
+    /// Read the streams from the start, and replace their rows
+    #[arg(long)]
+    pub refresh: bool,
+    /// Print the catalog that would be synced, and stop
+    #[arg(long)]
+    pub print_catalog: bool,
+    /// An executable, or docker run IMAGE
+    #[arg(last = true, required = true, value_name = "SOURCE_COMMAND")]
+    pub source: Vec<OsString>,
 }
 
 #[derive(Args)]

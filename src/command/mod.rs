@@ -6,6 +6,7 @@ mod failure;
 mod report;
 mod setup;
 mod spec;
+mod sync;
 mod write;
 
 use std::process::ExitCode;
@@ -14,6 +15,7 @@ use clap::Parser;
 
 use self::cli::{Cli, Command};
 use crate::airbyte::{log, output};
+use crate::source;
 
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
@@ -27,6 +29,8 @@ pub fn run() -> ExitCode {
         Command::Spec => spec::run(dialect),
         Command::Check(config) => return check::run(dialect, &config.path),
         Command::Write { config, catalog } => write::run(dialect, &config.path, catalog),
+        Command::Sync(options) => sync::run(dialect, options),
+        Command::Reap { directory } => source::reap(directory),
         Command::Report(options) => report::run(options),
     };
     result.inspect_err(failure::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

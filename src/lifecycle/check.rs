@@ -8,11 +8,17 @@ use crate::model::change::{Change, Migration, Task};
 use crate::model::column::TableName;
 use crate::model::names::Style;
 use crate::model::rows::RowSource;
-use crate::model::stream::StreamSpec;
+use crate::model::stream::{StreamId, StreamSpec};
 use crate::plan::Placement;
 use crate::row::Rules;
 use crate::row::layout::Layout;
 use crate::store::{Load, Loaded, Question, SetUp, Store};
+
+/// That of a new stream with no namespace.
+pub fn default_schema(rules: Rules) -> String {
+    let stream = StreamId { name: String::new(), namespace: None };
+    Placement::new(rules, rules.settings.raw_tables, []).schema_candidates(&stream).swap_remove(0)
+}
 
 pub fn scratch_name(rules: Rules, spec: &StreamSpec) -> TableName {
     let schema = Placement::new(rules, rules.settings.raw_tables, []).schema_candidates(&spec.id).swap_remove(0);

@@ -14,7 +14,7 @@ mod takeover;
 #[cfg(test)]
 mod tests;
 
-pub use self::check::{check, scratch_name};
+pub use self::check::{check, default_schema, scratch_name};
 pub use self::load::{Outcome, load};
 pub use self::prepare::prepare;
 pub use self::publish::{Member, publish};

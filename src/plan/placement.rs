@@ -84,6 +84,7 @@ impl<'a> Placement<'a> {
         let is_ours = |name: &str| {
             [names::REGISTRY_TABLE, names::STAGE_RECORDS_TABLE, names::LEDGER_TABLE, names::QUARANTINE_TABLE]
                 .iter()
+                .chain(&[names::STATES_TABLE])
                 .any(|ours| types.spell_table(ours, Style::Airbyte).eq_ignore_ascii_case(name))
                 || names::stage_suffix(name).is_some()
         };

@@ -10,6 +10,7 @@ pub mod retry;
 pub mod sql;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use self::error::DbResult;
 pub use self::operations::*;
@@ -30,7 +31,27 @@ pub trait Vendor: Sync {
 
     /// Tries once: the server may have no room for a further connection.
     fn connect(&self) -> DbResult<Box<dyn Store + '_>>;
+
+    /// Takes the state that `schema` keeps under `name`, and fences whoever had it. `None` if they are still alive.
+    fn take_state(&self, schema: &str, name: &str) -> DbResult<Option<TakenState<'_>>>;
 }
+
+/// With the text that was last saved, if any.
+pub type TakenState<'a> = (Box<dyn StateStore + 'a>, Option<String>);
+
+/// A source's state, with connections of its own. It is as durable as a `Store`.
+pub trait StateStore: Send {
+    /// Replaces the text in one step. Returns false, with nothing changed, if another run has taken it.
+    fn save(&mut self, text: &str) -> DbResult<bool>;
+
+    /// Call at least every [`HEARTBEAT`], or this run will pass for dead. Returns false as `save` does.
+    fn keep_alive(&mut self) -> DbResult<bool>;
+
+    /// Lets the next run begin at once.
+    fn release(self: Box<Self>) -> DbResult<()>;
+}
+
+pub const HEARTBEAT: Duration = Duration::from_secs(20);
 
 /// One connection's worth of operations. Calls block, and each writer has a thread and a store of its own.
 ///

@@ -15,6 +15,7 @@ pub mod session;
 pub mod snapshot;
 pub mod stage_names;
 pub mod stages;
+mod states;
 mod survey;
 
 use std::collections::HashMap;
@@ -28,7 +29,7 @@ pub use self::session::Session;
 use super::error::DbResult;
 use super::{
     Depth, Finding, Load, Loaded, Migrated, MigrationError, NewStage, Publish, Published, Question, Rejection, SetUp,
-    Store, Target, Timing, Vendor,
+    Store, TakenState, Target, Timing, Vendor,
 };
 use crate::config::Settings;
 use crate::model::change::Migration;
@@ -92,6 +93,10 @@ impl Vendor for SqlVendor {
 
     fn connect(&self) -> DbResult<Box<dyn Store + '_>> {
         Ok(self.store(self.database.connect()?))
+    }
+
+    fn take_state(&self, schema: &str, name: &str) -> DbResult<Option<TakenState<'_>>> {
+        states::take(self, schema, name)
     }
 }
 

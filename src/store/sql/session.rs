@@ -1,6 +1,7 @@
 //! One connection to the database.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use super::merge::ALL_ROWS;
 use super::records::Records;
@@ -126,6 +127,12 @@ pub trait Session: Send {
 
     fn default_of(&mut self, _table: &TableName, _column: &str) -> DbResult<ColumnDefault> {
         Ok(ColumnDefault::Keyword)
+    }
+
+    /// Takes a lock that lasts until this session ends, or is silent for `lease`. The session then serves nothing else.
+    /// Returns whether the lock was free, or `None` if the database has no such locks.
+    fn try_hold(&mut self, _name: &str, _lease: Duration) -> DbResult<Option<bool>> {
+        Ok(None)
     }
 
     /// For each of `tables` that a crash of the server empties: its name, and a statement that prevents that.

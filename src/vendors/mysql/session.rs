@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::time::Duration;
 
 use super::dialect::MysqlDialect;
 use super::encoder::{self, literal};
@@ -154,6 +155,14 @@ impl Session for MysqlSession {
 
     fn references(&mut self, schema: &str, tables: &[&str]) -> DbResult<Vec<Reference>> {
         hazards::references(&mut self.connection, schema, tables)
+    }
+
+    fn try_hold(&mut self, name: &str, lease: Duration) -> DbResult<Option<bool>> {
+        self.connection.execute(&format!("SET SESSION wait_timeout = {}", lease.as_secs()))?;
+        match self.connection.query(&format!("SELECT get_lock('destination-sql {}', 0)", names::digest(name, 40))) {
+            Err(fault) if fault.message.contains("GET_LOCK") => Ok(None),
+            answer => Ok(Some(answer? == [[Some("1".into())]])),
+        }
     }
 
     fn default_of(&mut self, table: &TableName, column: &str) -> DbResult<ColumnDefault> {

@@ -161,6 +161,14 @@ impl Session for PostgresSession {
         catalog::describe(self, &dialect, schema, tables)
     }
 
+    /// A transaction, unlike a session, is ours behind a pooler too. An idle one holds no snapshot.
+    fn try_hold(&mut self, name: &str, lease: Duration) -> DbResult<Option<bool>> {
+        self.begin(None)?;
+        self.execute(&format!("SET LOCAL idle_in_transaction_session_timeout = {}", lease.as_millis()))?;
+        let taken = format!("SELECT 1 WHERE pg_try_advisory_xact_lock(x'{}'::bigint)", names::digest(name, 16));
+        Ok(Some(!self.query(&taken)?.is_empty()))
+    }
+
     fn default_of(&mut self, table: &TableName, column: &str) -> DbResult<ColumnDefault> {
         let [table, column] = [&self.dialect.table(table), column].map(|name| self.dialect.literal(name));
         let default = (self as &mut dyn Session).text(&format!(

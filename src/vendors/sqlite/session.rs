@@ -1,5 +1,7 @@
 use std::collections::HashMap;
+use std::fs::{File, TryLockError};
 use std::path::Path;
+use crate::model::names;
 use std::time::{Duration, Instant};
 
 use rusqlite::functions::FunctionFlags;
@@ -23,11 +25,13 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct SqliteSession {
     connection: Connection,
     retry: RetryPolicy,
+    /// A locked file beside the database.
+    held: Option<File>,
 }
 
 impl SqliteSession {
     pub fn connect(path: &Path, retry: RetryPolicy) -> DbResult<Self> {
-        Self::open(path).map(|connection| Self { connection, retry }).map_err(|error| {
+        Self::open(path).map(|connection| Self { connection, retry, held: None }).map_err(|error| {
             if error.class == Class::Transient {
                 return error;
             }
@@ -136,6 +140,16 @@ impl Session for SqliteSession {
 
     fn references(&mut self, _schema: &str, tables: &[&str]) -> DbResult<Vec<Reference>> {
         references::references(self, tables)
+    }
+
+    fn try_hold(&mut self, name: &str, _lease: Duration) -> DbResult<Option<bool>> {
+        let Some(database) = self.connection.path() else { return Ok(None) };
+        let path = format!("{database}-lock-{}", names::digest(name, 12));
+        let cannot = |error: std::io::Error| DbError::new(Class::Config, format!("cannot lock {path}: {error}"));
+        match self.held.insert(File::create(&path).map_err(cannot)?).try_lock() {
+            Err(TryLockError::Error(error)) => Err(cannot(error)),
+            locked => Ok(Some(locked.is_ok())),
+        }
     }
 
     fn default_of(&mut self, table: &TableName, column: &str) -> DbResult<ColumnDefault> {

@@ -1,0 +1,93 @@
+//! What a sync chooses to read, and what it remembers.
+
+use super::fixtures::*;
+use crate::support::*;
+
+every_dialect!(each_kind_of_state_lets_a_second_sync_read_only_what_is_new, a_failed_source_repeats_no_row);
+every_dialect!(only [postgres, mysql, sqlite]:
+    a_stream_with_no_state_keeps_its_rows_only_if_the_source_ends_well,
+    a_refresh_replaces_the_rows_and_resumes_after_a_failure,
+    each_name_and_stream_has_a_state_of_its_own,
+    a_dropped_table_is_read_from_the_start,
+    the_printed_catalog_can_be_edited,
+);
+
+const ALL: [&str; 3] = ["events", "users", "countries"];
+
+fn each_kind_of_state_lets_a_second_sync_read_only_what_is_new(db: &Db) {
+    let mut syncs = Syncs::new(db);
+    for (kind, statuses) in [("STREAM", true), ("GLOBAL", true), ("LEGACY", false)] {
+        syncs.name = kind.to_owned();
+        let source = |rows: i64| json!({"rows": rows, "state": kind, "statuses": statuses});
+        assert_eq!(syncs.sent(source(4), &["--refresh"]), 12);
+        assert_eq!(syncs.sent(source(6), &[]), 2 + 2 + 6, "with {kind}");
+        assert_each_once(db, &ALL, 6);
+        assert_eq!(db.staging_tables(), [""; 0]);
+    }
+}
+
+fn a_failed_source_repeats_no_row(db: &Db) {
+    let syncs = Syncs::new(db);
+    syncs.run(json!({"rows": 9, "fails_after": 5, "fails_by": "trace"}), &[]).failed(&["the API is down"]);
+    assert_eq!(syncs.sent(json!({"rows": 9}), &[]), 6 + 9 + 9);
+    assert_each_once(db, &ALL, 9);
+}
+
+fn a_stream_with_no_state_keeps_its_rows_only_if_the_source_ends_well(db: &Db) {
+    let (syncs, events) = (Syncs::new(db), ["--stream", "events"]);
+    let dying = json!({"rows": 5, "state": "NONE", "statuses": false, "fails_after": 3, "fails_by": "exit"});
+    syncs.run(dying.clone(), &events).failed(&["exit status: 1"]);
+    assert_eq!(syncs.sent(json!({"rows": 5, "state": "NONE"}), &events), 5);
+    assert_each_once(db, &["events"], 5);
+    syncs.run(dying, &events).failed(&["exit status: 1"]);
+    assert_eq!(syncs.sent(json!({"rows": 0, "state": "NONE"}), &events), 0);
+    assert_each_once(db, &["events"], 5);
+}
+
+fn a_refresh_replaces_the_rows_and_resumes_after_a_failure(db: &Db) {
+    let syncs = Syncs::new(db);
+    syncs.sent(json!({"rows": 9, "v": "old"}), &[]);
+    syncs.run(json!({"rows": 7, "v": "new", "fails_after": 11, "fails_by": "exit"}), &["--refresh"]).failed(&[]);
+    assert_each_once(db, &ALL, 9);
+    assert_eq!(syncs.sent(json!({"rows": 7, "v": "new"}), &[]), 4 + 7);
+    assert_eq!(syncs.sent(json!({"rows": 8, "v": "new"}), &[]), 1 + 1 + 8);
+    assert_each_once(db, &ALL, 8);
+    for name in ALL {
+        assert_eq!(db.number(&format!("SELECT count(*) FROM {name} WHERE v <> 'new'")), 0);
+    }
+}
+
+fn each_name_and_stream_has_a_state_of_its_own(db: &Db) {
+    let mut syncs = Syncs::new(db);
+    assert_eq!(syncs.sent(json!({"rows": 3}), &["--stream", "users"]), 3);
+    assert_eq!(db.data_tables(), ["users"]);
+    assert_eq!(syncs.sent(json!({"rows": 4}), &["--stream", "events"]), 4);
+    assert_eq!(syncs.sent(json!({"rows": 4}), &["--stream", "events", "--stream", "users"]), 1);
+    syncs.run(json!({"rows": 4}), &["--stream", "user"]).failed(&["\"user\"", "events, users, countries"]);
+    syncs.name = "Shop".into();
+    assert_eq!(syncs.sent(json!({"rows": 4}), &["--stream", "users"]), 4);
+}
+
+fn a_dropped_table_is_read_from_the_start(db: &Db) {
+    let syncs = Syncs::new(db);
+    syncs.sent(json!({"rows": 4, "state": "GLOBAL"}), &[]);
+    db.execute("DROP TABLE events");
+    assert_eq!(syncs.sent(json!({"rows": 5, "state": "GLOBAL"}), &[]), 5 + 1 + 5);
+    assert_each_once(db, &ALL, 5);
+}
+
+fn the_printed_catalog_can_be_edited(db: &Db) {
+    let syncs = Syncs::new(db);
+    let printed = syncs.run(json!({"rows": 2}), &["--print-catalog"]).succeeded().stdout;
+    let mut catalog: Value = serde_json::from_str(&printed).unwrap();
+    let modes = [0, 1, 2].map(|stream| catalog["streams"][stream]["destination_sync_mode"].clone());
+    assert_eq!(modes, ["append", "append_dedup", "overwrite"]);
+    assert_eq!(db.tables(), [""; 0]);
+
+    catalog["streams"][2]["destination_sync_mode"] = "append".into();
+    syncs.write("catalog.json", &catalog);
+    for sent in [6, 2] {
+        assert_eq!(syncs.sent(json!({"rows": 2}), &["--catalog", "catalog.json"]), sent);
+    }
+    assert_eq!(db.ids(&stream("countries")), [1, 1, 2, 2]);
+}
