@@ -23,6 +23,7 @@ pub fn statements(merge: &Merge) -> MergeStatements {
     // Assigning a key, even its old value, would rewrite a page of its index for each row.
     let is_key = |column: &Column| merge.key.iter().any(|key| key.name == column.name);
     let assigned: Vec<_> = merge.columns.iter().filter(|column| !is_key(column)).cloned().collect();
+    let assigned = Merge { columns: &assigned, ..*merge };
     let changes = vec![
         format!("DROP TABLE IF EXISTS {WINNERS}"),
         format!(
@@ -43,10 +44,14 @@ pub fn statements(merge: &Merge) -> MergeStatements {
             "DELETE FROM {table} WHERE ({}) IN (SELECT {stored_row} FROM {winners} CROSS JOIN {table} t ON {same_key} WHERE {is_delete})",
             row_key.join(", ")
         ),
+        // SQLite would read a join there as a subquery of all its columns, which may be more than it allows.
         format!(
-            "UPDATE OR ABORT {table} AS t SET {} FROM {winners} WHERE ({stored_row}) = ({}) AND NOT {is_delete}",
-            Merge { columns: &assigned, ..*merge }.assignments(),
-            join(0..row_key.len(), ", ", |part| format!("w.stored{part}"))
+            "UPDATE OR ABORT {table} AS t SET {} FROM (SELECT {}, {} FROM {winners} WHERE NOT {is_delete}) s \
+             WHERE ({stored_row}) = ({})",
+            assigned.assignments(),
+            join(0..row_key.len(), ", ", |part| format!("w.stored{part} AS _airbyte_stored{part}")),
+            assigned.values("s"),
+            join(0..row_key.len(), ", ", |part| format!("s._airbyte_stored{part}"))
         ),
         format!(
             "INSERT OR ABORT INTO {table} ({}) SELECT {} FROM {winners} WHERE w.stored0 IS NULL",
