@@ -11,6 +11,7 @@ mod connections;
 mod doris;
 mod faults;
 mod interop;
+mod load;
 mod metrics;
 mod mysql;
 mod postgres;

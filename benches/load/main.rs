@@ -3,6 +3,7 @@
 mod connector;
 mod database;
 mod extremes;
+mod json_lines;
 mod latency;
 mod measure;
 mod memory;
@@ -29,6 +30,8 @@ enum Scenario {
     Methods,
     /// dlt and target-postgres on the same rows
     Peers,
+    /// The load command on bare rows, against write and against dlt
+    Load,
     /// Ten times the rows, and a thousand times the streams
     Scaling,
     /// The default number of writers against fixed limits, near and far from the server
@@ -79,6 +82,7 @@ fn main() -> Result<ExitCode> {
             Scenario::Narrow => speed::narrow,
             Scenario::Methods => speed::methods,
             Scenario::Peers => peers::run,
+            Scenario::Load => json_lines::run,
             Scenario::Scaling => scaling::run,
             Scenario::Writers => latency::writers,
             Scenario::Metrics => speed::metrics,

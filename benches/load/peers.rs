@@ -22,7 +22,7 @@ const DLT_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/load/dlt_
 const TARGET_RATIO: f64 = 0.333;
 
 #[derive(Clone, Copy)]
-enum Peer {
+pub enum Peer {
     /// The path to take in `dlt_load.py`.
     Dlt(&'static str),
     TargetPostgres,
@@ -73,7 +73,7 @@ struct Record<'a> {
 }
 
 impl Peer {
-    fn name(self) -> String {
+    pub fn name(self) -> String {
         match self {
             Self::Dlt(path) => format!("dlt, {path}"),
             Self::TargetPostgres => "target-postgres, use_copy".to_owned(),
@@ -81,7 +81,7 @@ impl Peer {
     }
 
     /// Bare rows for dlt, and Singer messages for target-postgres.
-    fn write_input(self, workload: &Workload, path: &Path) -> Result<()> {
+    pub fn write_input(self, workload: &Workload, path: &Path) -> Result<()> {
         let (mut out, stream) = (BufWriter::new(File::create(path)?), workload.shape.name);
         if let Self::TargetPostgres = self {
             let catalog: Value = serde_json::from_slice(&fs::read(workload.catalog())?)?;
@@ -100,7 +100,7 @@ impl Peer {
         Ok(out.into_inner()?.sync_all()?)
     }
 
-    fn command(self, postgres: &Postgres, workload: &Workload) -> Result<Command> {
+    pub fn command(self, postgres: &Postgres, workload: &Workload) -> Result<Command> {
         let program = |variable: &str| {
             std::env::var(variable)
                 .map(Command::new)

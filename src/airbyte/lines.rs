@@ -80,7 +80,7 @@ impl Lines {
         }
         match self.chunks.recv_timeout(retry) {
             Ok(chunk) => {
-                let (chunk, filled) = chunk.context("Cannot read standard input")?;
+                let (chunk, filled) = chunk.context("Cannot read the input")?;
                 let _ = self.spent.send(std::mem::replace(&mut self.chunk, chunk));
                 (self.filled, self.consumed) = (filled, 0);
             }

@@ -7,7 +7,7 @@ pub mod log;
 pub mod message;
 pub mod output;
 pub mod platform;
-mod scan;
+pub mod scan;
 mod schema;
 pub mod source_report;
 pub mod state;

@@ -31,6 +31,17 @@ pub fn record(line: &str) -> Option<RecordParts<'_>> {
     (spaces(bytes, end) == bytes.len() && seen.0 & 0b11 == 0b11).then_some(parts)
 }
 
+/// The names and values of an object that fills the text, if they are no more than `most`.
+pub fn bare_record(text: &str, most: usize) -> Option<Vec<(&str, &str)>> {
+    let (bytes, mut fields) = (text.as_bytes(), Vec::with_capacity(24));
+    let end = object(bytes, spaces(bytes, 0), |name, at| {
+        let end = value(bytes, at, 0).filter(|_| fields.len() < most)?;
+        fields.push((text.get(name)?, text.get(at..end)?));
+        Some(end)
+    })?;
+    (spaces(bytes, end) == bytes.len()).then_some(fields)
+}
+
 #[derive(Default)]
 struct Seen(u8);
 

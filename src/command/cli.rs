@@ -31,6 +31,8 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         catalog: PathBuf,
     },
+    /// Load JSON lines from files or standard input into one table, inferring their types
+    Load(super::load::Options),
     /// Rank the tables in metrics files by load, with a heat map over time
     Report(ReportOptions),
 }

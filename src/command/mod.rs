@@ -3,6 +3,7 @@
 mod check;
 mod cli;
 mod failure;
+mod load;
 mod report;
 mod setup;
 mod spec;
@@ -27,6 +28,7 @@ pub fn run() -> ExitCode {
         Command::Spec => spec::run(dialect),
         Command::Check(config) => return check::run(dialect, &config.path),
         Command::Write { config, catalog } => write::run(dialect, &config.path, catalog),
+        Command::Load(options) => load::run(dialect, options),
         Command::Report(options) => report::run(options),
     };
     result.inspect_err(failure::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

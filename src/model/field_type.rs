@@ -40,11 +40,17 @@ pub struct FieldType {
     is_big_integer: bool,
     /// Its strings, or those in its array.
     pub is_base64: bool,
+    /// It sets a column that it has to null, but gets no new one, which would fix its type too early.
+    pub has_only_nulls: bool,
 }
 
 impl FieldType {
     /// For a key or cursor that the schema leaves out. Any column that it has will do.
-    pub const UNDECLARED: Self = Self { kind: Kind::Json, readings: None, is_big_integer: false, is_base64: false };
+    pub const UNDECLARED: Self =
+        Self { kind: Kind::Json, readings: None, is_big_integer: false, is_base64: false, has_only_nulls: false };
+
+    pub const ONLY_NULLS: Self =
+        Self { kind: Kind::Text, readings: None, is_big_integer: false, is_base64: false, has_only_nulls: true };
 
     pub fn new(full: Reading, plain: Reading, is_big_integer: bool, is_base64: bool) -> Self {
         // Of a union, Airbyte's type may be the better: text, for a string that need not be a decimal.
@@ -53,7 +59,7 @@ impl FieldType {
         } else {
             full.kind
         };
-        Self { kind, readings: Some([full, plain]), is_big_integer, is_base64 }
+        Self { kind, readings: Some([full, plain]), is_big_integer, is_base64, has_only_nulls: false }
     }
 
     pub fn is_declared(&self) -> bool {

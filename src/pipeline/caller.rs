@@ -25,6 +25,11 @@ pub trait Caller: Send + Sync {
         Ok(())
     }
 
+    /// What the user would call a line of the input.
+    fn name_line(&self, line: u64) -> String {
+        format!("input line {line}")
+    }
+
     fn source_end(&self) -> SourceEnd {
         SourceEnd::Succeeded
     }

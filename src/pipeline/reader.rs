@@ -236,7 +236,8 @@ impl<'a> Reader<'a> {
                 batch.add_rejected(Rejected { origin, data: row::data_text(record), reason }, bytes)
             }
             Err(Unstorable(reason)) => {
-                let message = format!("input line {} is rejected: {reason}. {REJECTION_HINT}", line.number);
+                let message =
+                    format!("{} is rejected: {reason}. {REJECTION_HINT}", self.run.caller.name_line(line.number));
                 return Err(config_error(message).context(table.spec.id.clone()));
             }
         }

@@ -168,9 +168,10 @@ impl Writer<'_> {
     }
 
     fn rejection(&self, batch: &Batch, cause: &DbError, row: Option<usize>) -> anyhow::Error {
+        let line = |number| self.run.caller.name_line(number);
         let place = match row.and_then(|row| batch.origins.get(row)) {
-            Some(origin) => format!("input line {}", origin.line),
-            None => format!("a row from input line {} to line {}", batch.first_line, batch.last_line()),
+            Some(origin) => line(origin.line),
+            None => format!("a row from {} to {}", line(batch.first_line), line(batch.last_line())),
         };
         let words = if cause.quotation.is_some() { ", which also keeps the database's own words" } else { "" };
         config_error(format!("{} refused {place}: {cause}. {REJECTION_HINT}{words}", self.table.name))

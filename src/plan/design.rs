@@ -70,6 +70,9 @@ impl<'a> Designer<'a> {
         for (path, wanted) in wanted {
             let known = mappings.get(&path);
             let name = known.map(|mapping| mapping.column.clone()).or_else(|| new_names.next()).unwrap_or_default();
+            if wanted.field_type.is_some_and(|field| field.has_only_nulls) && self.stored(&name).next().is_none() {
+                continue;
+            }
             let remembered = known.map(|mapping| mapping.kind);
             let (kind, mut sql_type) = match user_types::find(self, &name, remembered, wanted.field_type)? {
                 Some(sql_type) => (Kind::Other, sql_type),

@@ -77,6 +77,13 @@ pub fn coerce<'a>(
     }
 }
 
+/// Whether a column of this type stores the value with no loss.
+pub fn is_exact(value: &str, sql_type: &SqlType, limits: &Limits, scratch: &mut Scratch) -> bool {
+    let is_exact = coerce(value, sql_type, limits, false, scratch).1.is_none();
+    scratch.release();
+    is_exact
+}
+
 /// Whether the text that a column of this kind would be sent is a number.
 fn spells_a_number(value: &str, kind: Kind) -> bool {
     let text = match kind {

@@ -15,7 +15,7 @@ mod raw_id;
 
 use tracing::warn;
 
-use self::coerce::Scratch;
+pub use self::coerce::{Scratch, is_exact};
 use self::encode::{Gaps, Row};
 pub use self::fields::Undeclared;
 use self::layout::Layout;
