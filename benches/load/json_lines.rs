@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::connector;
 use crate::database::postgres::Postgres;
@@ -18,7 +18,7 @@ use crate::workload::{NARROW, Workload};
 
 const RATIO_TO_WRITE: f64 = 1.5;
 const RATIO_TO_DLT: f64 = 0.5;
-/// Only the first infers its types, as `load` does. The others are told them.
+/// Only the first infers its types, as `load` does. The others are told those that Arrow would miss.
 const DLT_PATHS: [Peer; 3] = [Peer::Dlt("rows"), Peer::Dlt("arrow-csv"), Peer::Dlt("arrow-adbc")];
 
 pub fn run(databases: &Databases, scratch: &Path, report: &mut Report) -> Result<()> {
@@ -35,7 +35,7 @@ fn against_write(databases: &Databases, workload: &Workload, rows: &Path, report
         let [mut writes, mut loads] = ["write", "load"].map(|name| Series::new(format!("{}, {name}", database.name())));
         for _ in 0..PAIRS {
             writes.runs.push(connector::load_afresh_with(&**database, workload, &json!({}))?);
-            loads.runs.push(load(&**database, rows, "insert")?);
+            loads.runs.push(load(&**database, database.config(), rows)?);
         }
         report.compare(&writes, &loads, Some(RATIO_TO_WRITE));
     }
@@ -49,7 +49,9 @@ fn against_dlt(workload: &Workload, rows: &Path, report: &mut Report) -> Result<
     let mut theirs = DLT_PATHS.map(|peer| Series::new(peer.name()));
     for _ in 0..PAIRS {
         for (method, series) in methods.iter().zip(&mut ours) {
-            series.runs.push(load(&postgres, rows, method)?);
+            let mut config = postgres.config();
+            config["load_method"] = json!(method);
+            series.runs.push(load(&postgres, config, rows)?);
         }
         for (peer, series) in DLT_PATHS.iter().zip(&mut theirs) {
             let usage = measure(&postgres, &peer.command(&postgres, workload)?, File::open(rows)?);
@@ -63,11 +65,8 @@ fn against_dlt(workload: &Workload, rows: &Path, report: &mut Report) -> Result<
     Ok(())
 }
 
-fn load(database: &dyn Database, rows: &Path, method: &str) -> Result<Usage> {
-    let (mut config, config_path) = (database.config(), rows.with_file_name("load.json"));
-    if method != "insert" {
-        config["load_method"] = method.into();
-    }
+fn load(database: &dyn Database, config: Value, rows: &Path) -> Result<Usage> {
+    let config_path = rows.with_file_name("load.json");
     fs::write(&config_path, config.to_string())?;
     let mut command = Command::new(env!("CARGO_BIN_EXE_destination-sql"));
     command.args(["load", "--table", NARROW.name, "--config"]).arg(config_path).arg(rows);

@@ -58,12 +58,21 @@ fn object(text: &str) -> anyhow::Result<Members<'_>> {
         _ if error.is_eof() => {
             anyhow!("the JSON is cut off. Each object must be whole on one line: pipe indented JSON through jq -c .")
         }
+        _ if is_at_non_finite_number(text, error.column()) => anyhow!(
+            "invalid JSON: NaN or Infinity at column {}. JSON has no such numbers: write null, or a string",
+            error.column()
+        ),
         _ => anyhow!("invalid JSON: {}", error.to_string().replace(" at line 1 column ", " at column ")),
     })?;
     parser.end().map_err(|error| {
         anyhow!("more follows the object, at column {}. Each object must end with a line feed", error.column())
     })?;
     Ok(members)
+}
+
+/// Python writes these unless it is told not to.
+fn is_at_non_finite_number(text: &str, column: usize) -> bool {
+    text.get(column.saturating_sub(1)..).is_some_and(|rest| rest.starts_with("NaN") || rest.starts_with("Infinity"))
 }
 
 struct Object;
