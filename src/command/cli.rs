@@ -37,6 +37,8 @@ pub enum Command {
     /// Cleans up after a sync that is killed
     #[command(hide = true)]
     Reap { directory: PathBuf },
+    /// Load JSON lines from files or standard input into one table, inferring their types
+    Load(super::load::Options),
     /// Rank the tables in metrics files by load, with a heat map over time
     Report(ReportOptions),
 }

@@ -3,6 +3,7 @@
 mod check;
 mod cli;
 mod failure;
+mod load;
 mod report;
 mod setup;
 mod spec;
@@ -31,6 +32,7 @@ pub fn run() -> ExitCode {
         Command::Write { config, catalog } => write::run(dialect, &config.path, catalog),
         Command::Sync(options) => sync::run(dialect, options),
         Command::Reap { directory } => source::reap(directory),
+        Command::Load(options) => load::run(dialect, options),
         Command::Report(options) => report::run(options),
     };
     result.inspect_err(failure::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
