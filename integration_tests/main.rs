@@ -8,6 +8,7 @@ mod architecture;
 mod cdc;
 mod conformance;
 mod connections;
+mod day_two;
 mod doris;
 mod faults;
 mod interop;

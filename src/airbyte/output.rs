@@ -50,7 +50,7 @@ pub fn hide(mut secrets: Vec<String>) {
     let _ = SECRETS.set(secrets);
 }
 
-fn redact(text: &str) -> String {
+pub fn redact(text: &str) -> String {
     SECRETS.get().into_iter().flatten().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
 }
 

@@ -31,6 +31,36 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         catalog: PathBuf,
     },
+    /// Print the SQL that a sync would run first, and what blocks it. Changes nothing
+    Plan {
+        #[command(flatten)]
+        config: ConfigFile,
+        /// The configured catalog, as JSON
+        #[arg(long, value_name = "FILE")]
+        catalog: PathBuf,
+    },
+    /// Show each table's stream, last sync, staged rows and rejected rows
+    Status {
+        #[command(flatten)]
+        config: ConfigFile,
+        /// A schema to look at besides the config's. May be repeated
+        #[arg(long)]
+        schema: Vec<String>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Load a table's quarantined rows again, and remove those that load
+    Replay {
+        #[command(flatten)]
+        config: ConfigFile,
+        /// The table's name, without its schema
+        #[arg(long)]
+        table: String,
+        /// The table's schema [default: the config's]
+        #[arg(long)]
+        schema: Option<String>,
+    },
     /// Rank the tables in metrics files by load, with a heat map over time
     Report(ReportOptions),
 }

@@ -3,9 +3,13 @@
 mod check;
 mod cli;
 mod failure;
+mod plan;
+mod replay;
 mod report;
+mod schemas;
 mod setup;
 mod spec;
+mod status;
 mod write;
 
 use std::process::ExitCode;
@@ -27,6 +31,9 @@ pub fn run() -> ExitCode {
         Command::Spec => spec::run(dialect),
         Command::Check(config) => return check::run(dialect, &config.path),
         Command::Write { config, catalog } => write::run(dialect, &config.path, catalog),
+        Command::Plan { config, catalog } => plan::run(dialect, &config.path, catalog),
+        Command::Status { config, schema, json } => status::run(dialect, &config.path, schema, *json),
+        Command::Replay { config, table, schema } => replay::run(dialect, &config.path, table, schema.as_ref()),
         Command::Report(options) => report::run(options),
     };
     result.inspect_err(failure::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

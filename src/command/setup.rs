@@ -10,7 +10,7 @@ use crate::config::{self, Settings, memory, validate};
 use crate::error::config_error;
 use crate::row::Rules;
 use crate::store::retry::RetryPolicy;
-use crate::store::sql::{Ledger, SqlVendor};
+use crate::store::sql::{Ledger, Session, SqlVendor};
 use crate::store::{Store, Vendor};
 use crate::vendors::Registration;
 use crate::wire::tls;
@@ -55,13 +55,15 @@ impl Setup {
     /// With a ledger, a lost commit can be retried.
     pub fn connect(self, ledger: Option<Ledger>) -> anyhow::Result<Connected> {
         let (database, session) = (self.vendor.open)(&self.config, RetryPolicy::of(&self.settings))?;
-        // Never freed: a writer that is stuck on the database may outlive the command.
-        let vendor = &*Box::leak(Box::new(SqlVendor::new(database, self.settings, ledger)));
-        Ok(Connected {
-            vendor,
-            rules: Rules { types: vendor.types(), settings: &vendor.settings },
-            store: vendor.store(session),
-        })
+        Ok(Connected::new(SqlVendor::new(database, self.settings, ledger), session))
+    }
+
+    /// For a command that must change nothing. It sees the database as `write` would.
+    pub fn connect_to_read(self) -> anyhow::Result<Connected> {
+        let (database, session) = self.vendor.open_to_read(&self.config, RetryPolicy::of(&self.settings))?;
+        let mut vendor = SqlVendor::new(database, self.settings, Some(Ledger::new()));
+        vendor.renews_copies = false;
+        Ok(Connected::new(vendor, session))
     }
 }
 
@@ -69,4 +71,16 @@ pub struct Connected {
     pub vendor: &'static dyn Vendor,
     pub rules: Rules<'static>,
     pub store: Box<dyn Store>,
+}
+
+impl Connected {
+    fn new(vendor: SqlVendor, session: Box<dyn Session>) -> Self {
+        // Never freed: a writer that is stuck on the database may outlive the command.
+        let vendor = &*Box::leak(Box::new(vendor));
+        Self {
+            vendor,
+            rules: Rules { types: vendor.types(), settings: &vendor.settings },
+            store: vendor.store(session),
+        }
+    }
 }

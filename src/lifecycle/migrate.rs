@@ -1,5 +1,7 @@
 //! Looks at the database, has each table planned, and makes the changes. A run that changes nothing takes no lock.
 
+mod preview;
+
 use std::collections::hash_map::Entry as Slot;
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +9,8 @@ use anyhow::Context;
 use indexmap::IndexMap;
 use tracing::{info, warn};
 
-use super::guards;
+pub use self::preview::preview;
+use super::{guards, strays};
 use crate::airbyte::leftovers;
 use crate::error::transient_error;
 use crate::model::change::{Change, Migration, Task};
@@ -63,7 +66,8 @@ pub fn run_task(store: &mut dyn Store, table: &TableName, task: Task) -> DbResul
 /// Returns a plan for each stream, in order, with its migration made.
 pub fn plan_and_migrate(store: &mut dyn Store, rules: Rules, specs: &[StreamSpec]) -> anyhow::Result<Vec<TablePlan>> {
     let placement = Placement::new(rules, rules.settings.raw_tables, specs.iter().map(|spec| &spec.id));
-    let mut migrator = Migrator { store, rules, placement, schemas: Schemas::default(), logged: HashSet::new() };
+    let mut migrator =
+        Migrator { store, rules, placement, schemas: Schemas::default(), logged: HashSet::new(), makes_repairs: true };
     let mut by_schema: IndexMap<String, Vec<usize>> = IndexMap::new();
     for (position, spec) in specs.iter().enumerate() {
         by_schema.entry(migrator.schema_of(spec).with_context(|| spec.id.clone())?).or_default().push(position);
@@ -73,6 +77,9 @@ pub fn plan_and_migrate(store: &mut dyn Store, rules: Rules, specs: &[StreamSpec
         for positions in positions.chunks(rules.types.limits().tables_at_once) {
             let group: Vec<_> = positions.iter().map(|&position| &specs[position]).collect();
             plans.extend(positions.iter().copied().zip(migrator.migrate(schema, &group)?));
+        }
+        if let Some(snapshot) = migrator.schemas.0.get(schema) {
+            strays::warn_of(snapshot, plans[plans.len() - positions.len()..].iter().map(|(_, plan)| plan));
         }
     }
     plans.sort_by_key(|(position, _)| *position);
@@ -86,6 +93,7 @@ struct Migrator<'a> {
     schemas: Schemas,
     /// Spares the log what a second plan of the same tables says again.
     logged: HashSet<String>,
+    makes_repairs: bool,
 }
 
 impl Migrator<'_> {
@@ -129,6 +137,9 @@ impl Migrator<'_> {
         };
         let mut described = self.describe(places.iter().flat_map(with_rows))?;
         if let Some((table, _)) = described.iter().find(|(_, description)| description.has_unfinished_retype) {
+            if !self.makes_repairs {
+                return Ok(None);
+            }
             let change = Change::FinishRetype(table.clone());
             info!("{change}");
             let repair = [Migration::unconditional(table, change)];

@@ -8,7 +8,10 @@ mod migrate;
 mod prepare;
 mod publish;
 mod replace;
+mod replay;
 mod staging;
+mod strays;
+mod sync_log;
 mod table;
 mod takeover;
 #[cfg(test)]
@@ -16,7 +19,10 @@ mod tests;
 
 pub use self::check::{check, scratch_name};
 pub use self::load::{Outcome, load};
+pub use self::migrate::preview;
 pub use self::prepare::prepare;
 pub use self::publish::{Member, publish};
 pub use self::replace::abandon;
+pub use self::replay::{replay, upkeep};
+pub use self::sync_log::SyncLog;
 pub use self::table::Table;

@@ -91,7 +91,7 @@ fn waits_for_publish(stage: &Stage, replaces: Replaces) -> bool {
     replaces != Replaces::Nothing && stage.contents.purpose == Purpose::Dedup && stage.status == Status::Recorded
 }
 
-fn ensure_recorded(stage: &Stage) -> anyhow::Result<()> {
+pub fn ensure_recorded(stage: &Stage) -> anyhow::Result<()> {
     match stage.status {
         Status::RecordMissing => Err(config_error(format!(
             "the record of the staging table {} was removed, so nothing says what its rows are. They may be \

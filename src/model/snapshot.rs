@@ -83,6 +83,19 @@ impl Snapshot {
         self.owners.contains_key(&self.fold(name))
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
+    }
+
+    /// Each with the digest of its table, the oldest first.
+    pub fn stages(&self) -> impl Iterator<Item = (&str, &Stage)> {
+        let all =
+            self.stages.iter().flat_map(|(digest, stages)| stages.iter().map(move |stage| (digest.as_str(), stage)));
+        let mut all: Vec<_> = all.collect();
+        all.sort_by_key(|(_, stage)| stage.id);
+        all.into_iter()
+    }
+
     /// The oldest first.
     pub fn stages_of(&self, table: &TableName) -> Vec<Stage> {
         let mut stages = self.stages.get(&table_digest(&table.name)).cloned().unwrap_or_default();

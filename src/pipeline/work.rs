@@ -13,6 +13,7 @@ use crate::error::config_error;
 use crate::lifecycle::{self, Member, Outcome, Table};
 use crate::model::rows::RowSource;
 use crate::observe::metrics::Metric;
+use crate::row::split_data_text;
 use crate::store::error::{Class, DbError};
 use crate::store::{Rejection, Store, Timing, retry};
 
@@ -104,8 +105,14 @@ impl Writer<'_> {
             }
         }
         if !batch.rejected.is_empty() {
-            let rejections =
-                batch.rejected.iter().map(|rejected| Rejection { record: &rejected.data, reason: &rejected.reason });
+            let generation = self.table.spec.generation;
+            let texts: Vec<_> =
+                batch.rejected.iter().map(|rejected| split_data_text(&rejected.data, generation)).collect();
+            let rejections = batch.rejected.iter().zip(&texts).map(|(rejected, (record, metadata))| Rejection {
+                record,
+                reason: &rejected.reason,
+                metadata: metadata.as_deref(),
+            });
             self.store.quarantine(self.table.target(), &rejections.collect::<Vec<_>>())?;
         }
         run.tallies[stream].add_quarantined(batch.rejected.len() as u64);

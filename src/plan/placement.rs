@@ -82,9 +82,15 @@ impl<'a> Placement<'a> {
         let spell =
             |name: &str| if self.raw { types.spell_raw_table(name, style) } else { types.spell_table(name, style) };
         let is_ours = |name: &str| {
-            [names::REGISTRY_TABLE, names::STAGE_RECORDS_TABLE, names::LEDGER_TABLE, names::QUARANTINE_TABLE]
-                .iter()
-                .any(|ours| types.spell_table(ours, Style::Airbyte).eq_ignore_ascii_case(name))
+            [
+                names::REGISTRY_TABLE,
+                names::STAGE_RECORDS_TABLE,
+                names::LEDGER_TABLE,
+                names::QUARANTINE_TABLE,
+                names::SYNC_LOG_TABLE,
+            ]
+            .iter()
+            .any(|ours| types.spell_table(ours, Style::Airbyte).eq_ignore_ascii_case(name))
                 || names::stage_suffix(name).is_some()
         };
         let is_free =

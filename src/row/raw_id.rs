@@ -8,14 +8,19 @@ const RUN: u128 = 1 << 10;
 pub struct RawIds {
     last: u128,
     text: String,
+    /// Used in place of a new one, for a row that has had an id before.
+    pub given: Option<String>,
 }
 
 impl RawIds {
     pub fn new() -> Self {
-        Self { last: RUN - 1, text: String::new() }
+        Self { last: RUN - 1, text: String::new(), given: None }
     }
 
     pub fn next(&mut self) -> &str {
+        if let Some(given) = &self.given {
+            return given;
+        }
         self.last += 1;
         if self.last.is_multiple_of(RUN) {
             self.last = Uuid::now_v7().as_u128() / RUN * RUN;

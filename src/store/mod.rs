@@ -8,6 +8,7 @@ pub mod memory;
 mod operations;
 pub mod retry;
 pub mod sql;
+pub mod upkeep;
 
 use std::collections::HashMap;
 
@@ -96,6 +97,11 @@ pub trait Store: Send {
 
     /// Removes what this run kept in order to retry. Call last, on any one store, when no call is in doubt.
     fn clean_up(&mut self) -> DbResult<()>;
+
+    /// `None` for a store that only syncs.
+    fn upkeep(&mut self) -> Option<&mut dyn upkeep::Upkeep> {
+        None
+    }
 }
 
 pub struct NewStage<'a> {

@@ -169,6 +169,8 @@ pub struct Rejection<'a> {
     /// JSON text.
     pub record: &'a str,
     pub reason: &'a str,
+    /// JSON text: what a replay needs besides the data. `None` if `record` is a staged row, which has it all.
+    pub metadata: Option<&'a str>,
 }
 
 /// Reasons not to replace a table's rows, which may show before the run or only as it publishes.

@@ -68,6 +68,15 @@ impl Registration {
         })
     }
 
+    /// Like `open`, but makes no database that is not there.
+    pub fn open_to_read(&self, config: &Value, retry: RetryPolicy) -> anyhow::Result<Opened> {
+        match self.name {
+            #[cfg(feature = "sqlite")]
+            "sqlite" => sqlite::open_to_read(config, retry),
+            _ => (self.open)(config, retry),
+        }
+    }
+
     pub fn form(&self) -> anyhow::Result<Value> {
         form::assemble(self.name, self.form_parts)
     }

@@ -7,7 +7,7 @@ use super::Dialect;
 use super::dialect::join;
 use crate::model::column::{Column, Fill, TableName};
 use crate::model::kind::Kind;
-use crate::model::stage::{Deletes, KeyColumns, Part};
+use crate::model::stage::{Deletes, KeyColumns, Part, Purpose};
 use crate::store::Target;
 
 pub const ALL_ROWS: &str = "1 = 1";
@@ -40,6 +40,8 @@ pub struct Merge<'a> {
     pub superseded: Option<&'a str>,
     /// No staged key is null, and the table has an index on the key's plain columns.
     pub has_plain_key: bool,
+    /// The staged rows are replayed, so a stored row of the same age may have come after them.
+    pub loses_ties: bool,
 }
 
 /// In change data capture, a row with a null cursor is a snapshot. It supersedes the rows that were emitted before it.
@@ -54,7 +56,8 @@ pub enum Snapshots {
 impl<'a> Merge<'a> {
     pub fn new(dialect: &'a dyn Dialect, target: &'a Target, part: &'a Part, filter: &'a str) -> Self {
         let (staging, columns, deletes) = (&part.stage.table, &part.columns, &part.deletes);
-        Self { staging, filter, columns, deletes, ..Self::within(dialect, target, part.key.as_ref()) }
+        let loses_ties = part.stage.contents.purpose == Purpose::Scrap;
+        Self { staging, filter, columns, deletes, loses_ties, ..Self::within(dialect, target, part.key.as_ref()) }
     }
 
     /// Only for comparing the table's own rows.
@@ -77,6 +80,7 @@ impl<'a> Merge<'a> {
             snapshots: if target.is_cdc { Snapshots::Possible } else { Snapshots::Never },
             superseded: None,
             has_plain_key: false,
+            loses_ties: false,
         }
     }
 
@@ -206,8 +210,9 @@ impl<'a> Merge<'a> {
             )
         });
         format!(
-            "CASE {} ELSE TRUE END",
-            join(superseded.into_iter().chain(by_emission).chain(by_age), " ", |case| case)
+            "CASE {} ELSE {} END",
+            join(superseded.into_iter().chain(by_emission).chain(by_age), " ", |case| case),
+            if self.loses_ties { "FALSE" } else { "TRUE" }
         )
     }
 

@@ -16,6 +16,9 @@ pub mod snapshot;
 pub mod stage_names;
 pub mod stages;
 mod survey;
+mod sync_log;
+mod unquarantine;
+mod upkeep;
 
 use std::collections::HashMap;
 
@@ -26,6 +29,7 @@ use self::publish::Publisher;
 pub use self::retrying::RetryingSession;
 pub use self::session::Session;
 use super::error::DbResult;
+use super::upkeep::Upkeep;
 use super::{
     Depth, Finding, Load, Loaded, Migrated, MigrationError, NewStage, Publish, Published, Question, Rejection, SetUp,
     Store, Target, Timing, Vendor,
@@ -58,6 +62,8 @@ pub trait Database: Send + Sync {
 pub struct SqlVendor {
     pub database: Box<dyn Database>,
     pub settings: Settings,
+    /// If not, looking at a schema writes nothing at all.
+    pub renews_copies: bool,
     ledger: Option<Ledger>,
 }
 
@@ -65,7 +71,7 @@ impl SqlVendor {
     /// With a ledger, a commit whose reply is lost can be retried. It takes a table, which `check` must not leave.
     pub fn new(database: Box<dyn Database>, settings: Settings, ledger: Option<Ledger>) -> Self {
         let ledger = ledger.filter(|_| database.dialect().capabilities().keeps_ledger);
-        Self { database, settings, ledger }
+        Self { database, settings, renews_copies: true, ledger }
     }
 
     pub fn dialect(&self) -> &dyn Dialect {
@@ -102,7 +108,8 @@ impl Store for RetryingSession<'_> {
             let mut snapshot = stages::list(session, vendor, schema)?;
             snapshot.is_set_up = migrate::missing_bookkeeping(vendor, &snapshot).is_empty();
             if depth == Depth::Definitions && snapshot.find(&registry::table(vendor.dialect(), schema).name).is_some() {
-                let entries = registry::read_all(session, vendor.dialect(), schema, registry::Source::CopyIfAny)?;
+                let source = if vendor.renews_copies { registry::Source::CopyIfAny } else { registry::Source::Table };
+                let entries = registry::read_all(session, vendor.dialect(), schema, source)?;
                 entries.into_iter().for_each(|entry| snapshot.add_entry(entry));
             }
             Ok(snapshot)
@@ -165,6 +172,7 @@ impl Store for RetryingSession<'_> {
     fn quarantine(&mut self, target: &Target, rejections: &[Rejection]) -> DbResult<()> {
         let vendor = self.vendor;
         quarantine::create_table(self, &target.table.schema)?;
+        quarantine::add_metadata_column(self, &target.table.schema)?;
         self.commit_once(&target.table.schema, None, |session| quarantine::insert(session, vendor, target, rejections))
     }
 
@@ -174,5 +182,9 @@ impl Store for RetryingSession<'_> {
 
     fn clean_up(&mut self) -> DbResult<()> {
         self.vendor.ledger.as_ref().map_or(Ok(()), |ledger| ledger.clear(self))
+    }
+
+    fn upkeep(&mut self) -> Option<&mut dyn Upkeep> {
+        Some(self)
     }
 }

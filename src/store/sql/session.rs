@@ -103,6 +103,9 @@ pub trait Session: Send {
     /// `drop_views`, and named in the error if not.
     fn retype(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>>;
 
+    /// What `retype` would run on the table itself. Changes nothing.
+    fn retype_statements(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>>;
+
     /// Follows a table's last `retype` in its transaction, where that sets views aside instead. One that cannot be made
     /// again is logged or named in the error, by `drop_views`.
     fn restore_views(&mut self) -> DbResult<()> {

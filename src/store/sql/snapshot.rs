@@ -161,6 +161,7 @@ impl<'a> Sample<'a> {
             snapshots: Snapshots::Never,
             superseded: None,
             has_plain_key: false,
+            loses_ties: false,
         }
     }
 }

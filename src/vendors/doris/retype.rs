@@ -9,20 +9,34 @@ use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::dialect::join;
 use crate::store::sql::{Dialect, Session};
 
-pub fn retype(session: &mut dyn Session, dialect: &dyn Dialect, change: &Retype) -> DbResult<()> {
-    let table = &change.table;
+pub fn plan(session: &mut dyn Session, dialect: &dyn Dialect, change: &Retype) -> DbResult<Vec<String>> {
     if change.from.name == change.to.name {
-        return in_place(dialect, change).map_or(Ok(()), |update| session.execute(&update).map(drop));
+        return Ok(Vec::from_iter(in_place(dialect, change)));
     }
+    let columns = checked_columns(session, dialect, change)?;
+    Ok(copy(dialect, change, &columns).into_iter().chain([swap(dialect, &change.table)]).collect())
+}
+
+fn checked_columns(session: &mut dyn Session, dialect: &dyn Dialect, change: &Retype) -> DbResult<Vec<Column>> {
+    let table = &change.table;
     let stored = session.describe(&table.schema, &[&table.name])?.into_values().next();
     let stored = stored.ok_or_else(|| DbError::new(Class::MissingTable, format!("{table} is gone")))?;
     if (change.from.kind, change.to.kind) == (Kind::Number, Kind::Json) {
         check_digits(session, dialect, change)?;
     }
+    Ok(stored.columns)
+}
+
+pub fn retype(session: &mut dyn Session, dialect: &dyn Dialect, change: &Retype) -> DbResult<()> {
+    let table = &change.table;
+    if change.from.name == change.to.name {
+        return in_place(dialect, change).map_or(Ok(()), |update| session.execute(&update).map(drop));
+    }
+    let columns = checked_columns(session, dialect, change)?;
     let twin = twin(dialect, table);
     let mut replace = || {
         let mut copied = 0;
-        for statement in copy(dialect, change, &stored.columns) {
+        for statement in copy(dialect, change, &columns) {
             copied = session.execute(&statement)?;
         }
         if session.count(&format!("SELECT count(*) FROM {}", dialect.table(table)))? != copied {

@@ -102,6 +102,11 @@ impl Session for DorisSession {
         catalog::describe(self, &doris.dialect, schema, tables)
     }
 
+    fn retype_statements(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
+        let doris = self.doris.clone();
+        retype::plan(self, &doris.dialect, change)
+    }
+
     fn retype(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
         let doris = self.doris.clone();
         // A merge into the table while it is copied would be lost.

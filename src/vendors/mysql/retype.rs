@@ -16,12 +16,16 @@ use crate::store::sql::dialect::join;
 use crate::wire::mysql::connection::Connection;
 
 pub fn apply(connection: &mut Connection, dialect: &MysqlDialect, change: &Retype) -> DbResult<()> {
+    plan(connection, dialect, change)?.into_iter().try_for_each(|sql| connection.execute(sql).map(drop))
+}
+
+pub fn plan(connection: &mut Connection, dialect: &MysqlDialect, change: &Retype) -> DbResult<Vec<String>> {
     if change.from.name == change.to.name {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let columns = catalog::comments(connection, &change.table)?;
     let indexes = catalog::indexes_of(connection, dialect.server.flavor, &change.table)?;
-    statements(dialect, change, &columns, &indexes)?.into_iter().try_for_each(|sql| connection.execute(sql).map(drop))
+    statements(dialect, change, &columns, &indexes)
 }
 
 /// `columns` holds each column's name and comment.

@@ -179,6 +179,10 @@ impl Session for MysqlSession {
     }
 
     /// A view finds its columns by name, so none is in the way.
+    fn retype_statements(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
+        retype::plan(&mut self.connection, &self.dialect, change)
+    }
+
     fn retype(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
         retype::apply(&mut self.connection, &self.dialect, change).map(|()| Vec::new())
     }

@@ -198,6 +198,10 @@ impl Session for PostgresSession {
         hazards::lock_holders(self, &dialect, table)
     }
 
+    fn retype_statements(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
+        Ok(Vec::from_iter((change.from.name != change.to.name).then(|| self.dialect.alter_type(change))))
+    }
+
     fn retype(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>> {
         if change.from.name == change.to.name {
             return Ok(Vec::new());

@@ -106,6 +106,14 @@ impl Session for RedshiftSession {
         Ok(rows.into_iter().map(fields).map(|[pid, user]| format!("process {pid} of the user {user}")).collect())
     }
 
+    fn retype_statements(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>> {
+        if change.from.name == change.to.name {
+            return Ok(Vec::new());
+        }
+        let dialect = self.dialect.clone();
+        views_to_drop(self, &dialect, change, drop_views).map(|_| dialect.replace_column(change, drop_views).into())
+    }
+
     fn retype(&mut self, change: &Retype, drop_views: bool) -> DbResult<Vec<String>> {
         if change.from.name == change.to.name {
             return Ok(Vec::new());

@@ -14,10 +14,14 @@ use crate::store::sql::{Dialect, Session};
 const SET_ASIDE: &str = "_AIRBYTE_WIDENING_";
 
 pub fn retype(session: &mut SnowflakeSession, change: &Retype) -> DbResult<()> {
+    plan(session, change)?.iter().try_for_each(|statement| session.execute(statement).map(drop))
+}
+
+pub fn plan(session: &mut SnowflakeSession, change: &Retype) -> DbResult<Vec<String>> {
     let dialect = session.dialect.clone();
     let (table, column) = (dialect.table(&change.table), dialect.quote(&change.column));
     if change.from.name == change.to.name {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let by_hand = |cause: &str| DbError::new(Class::Config, format!("{cause}; change the column's type by hand"));
     if SET_ASIDE.len() + change.column.chars().count() > MAX_NAME_LENGTH {
@@ -41,7 +45,7 @@ pub fn retype(session: &mut SnowflakeSession, change: &Retype) -> DbResult<()> {
         }
     }
     let statements = [swap(&dialect, change, comment), fill(&dialect, change)];
-    statements.as_flattened().iter().try_for_each(|statement| session.execute(statement).map(drop))
+    Ok(statements.concat())
 }
 
 fn count(session: &mut dyn Session, table: &str) -> DbResult<u64> {

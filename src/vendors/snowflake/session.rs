@@ -153,6 +153,10 @@ impl Session for SnowflakeSession {
     }
 
     /// No view stands in the way.
+    fn retype_statements(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
+        retype::plan(self, change)
+    }
+
     fn retype(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
         retype::retype(self, change).map(|()| Vec::new())
     }

@@ -10,7 +10,7 @@ mod retype;
 mod session;
 mod types;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -43,7 +43,7 @@ pub fn open(config: &Value, retry: RetryPolicy) -> anyhow::Result<Opened> {
     let Config { path } = config::section(config)?;
     let sqlite = Sqlite { path, retry };
     // SQLite gives these special meanings, some of which forget every row at exit.
-    if sqlite.path.to_str().is_some_and(|path| path == ":memory:" || path.starts_with("file:")) {
+    if is_special(&sqlite.path) {
         return Err(config_error("\"path\" must be the plain path of a file, not :memory: or a file: URI"));
     }
     if platform::job()?.is_some() && !platform::outlives_the_job(&sqlite.path) {
@@ -54,6 +54,23 @@ pub fn open(config: &Value, retry: RetryPolicy) -> anyhow::Result<Opened> {
     }
     let session = retry.run(|| sqlite.connect())?;
     Ok((Box::new(sqlite), session))
+}
+
+/// A file that is yet to be made is read as an empty database, and stays unmade.
+pub fn open_to_read(config: &Value, retry: RetryPolicy) -> anyhow::Result<Opened> {
+    let Config { path } = config::section(config)?;
+    let has_folder = path.parent().is_some_and(|folder| folder.as_os_str().is_empty() || folder.is_dir());
+    let is_unmade = path.metadata().map_or(has_folder, |file| file.is_file() && file.len() == 0);
+    if !is_unmade || is_special(&path) {
+        return open(config, retry);
+    }
+    let sqlite = Sqlite { path: ":memory:".into(), retry };
+    let session = sqlite.connect()?;
+    Ok((Box::new(sqlite), session))
+}
+
+fn is_special(path: &Path) -> bool {
+    path.to_str().is_some_and(|path| path == ":memory:" || path.starts_with("file:"))
 }
 
 impl Database for Sqlite {

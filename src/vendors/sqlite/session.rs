@@ -146,6 +146,10 @@ impl Session for SqliteSession {
     }
 
     /// A view here is only text, so none stands in the way.
+    fn retype_statements(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
+        retype::plan(&self.connection, change)
+    }
+
     fn retype(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
         retype::retype(&self.connection, change).map(|()| Vec::new())
     }

@@ -12,29 +12,47 @@ use crate::store::sql::{Dialect, Ledger, RetryingSession, Session, SqlVendor, di
 
 /// As part of the open transaction.
 pub fn apply(session: &mut dyn Session, vendor: &SqlVendor, change: &Change) -> DbResult<()> {
-    let dialect = vendor.dialect();
-    let statement = match change {
-        Change::CreateTable { table, columns } => return session.create_table(dialect, table, columns),
+    match change {
+        Change::CreateTable { table, columns } => return session.create_table(vendor.dialect(), table, columns),
         Change::Retype(retype) => return widen(session, vendor, retype),
         Change::FinishRetype(table) => return session.finish_retype(table),
-        Change::SetReplicaIdentity(table) => return session.allow_deletes(table),
+        _ => {}
+    }
+    let applied = statements(session, vendor, change)?.iter().try_for_each(|sql| session.execute(sql).map(drop));
+    applied.map_err(|fault| match change {
+        Change::Backfill { table, column, .. } => fault.within(format_args!(
+            "cannot fill the new key or cursor column {:?} from the rows of {table}, whose values must all be {}",
+            column.name, column.sql_type.name
+        )),
+        _ => fault,
+    })
+}
+
+/// Changes nothing.
+pub fn statements(session: &mut dyn Session, vendor: &SqlVendor, change: &Change) -> DbResult<Vec<String>> {
+    let dialect = vendor.dialect();
+    Ok(vec![match change {
+        Change::CreateTable { table, columns } => dialect.create_table(table, columns, None),
+        Change::Retype(retype) => return session.retype_statements(retype, vendor.settings.drop_cascade),
+        // It is made on the way, and is in no plan.
+        Change::FinishRetype(_) => return Ok(Vec::new()),
+        Change::SetReplicaIdentity(table) => {
+            return Ok(session
+                .replication_fixes(&table.schema, &[&table.name])?
+                .into_iter()
+                .map(|(_, fix)| fix)
+                .collect());
+        }
         Change::AddColumn { table, column } => dialect.add_column(table, column),
         Change::IndexKey { table, key } => dialect::create_key_index(dialect, table, key),
         Change::DropIndex { table, name } => dialect.drop_index(table, name),
         Change::DropTable(table) => dialect.drop_table(table),
         Change::Backfill { table, column, source, path } => {
             let value = dialect.extract(&format!("t.{}", dialect.quote(source)), path, &column.sql_type);
-            let (name, sql_type) = (dialect.quote(&column.name), &column.sql_type.name);
-            let update = format!("UPDATE {} AS t SET {name} = {value} WHERE {name} IS NULL", dialect.table(table));
-            return session.execute(&update).map(drop).map_err(|fault| {
-                fault.within(format_args!(
-                    "cannot fill the new key or cursor column {:?} from the rows of {table}, whose values must all be {sql_type}",
-                    column.name
-                ))
-            });
+            let name = dialect.quote(&column.name);
+            format!("UPDATE {} AS t SET {name} = {value} WHERE {name} IS NULL", dialect.table(table))
         }
-    };
-    session.execute(&statement).map(drop)
+    }])
 }
 
 pub fn run_task(db: &mut RetryingSession, table: &TableName, task: &Task) -> DbResult<()> {

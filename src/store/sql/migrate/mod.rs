@@ -1,6 +1,6 @@
 //! Applies migrations under the schema's lock, each only if the schema is still as it was planned from.
 
-mod changes;
+pub mod changes;
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -28,18 +28,26 @@ pub fn missing_bookkeeping(vendor: &SqlVendor, snapshot: &Snapshot) -> Vec<Strin
     statements.into_iter().flatten().collect()
 }
 
+pub fn set_up_statements(
+    session: &mut dyn Session,
+    vendor: &SqlVendor,
+    schema: &str,
+    set_up: SetUp,
+) -> DbResult<Vec<String>> {
+    let dialect = vendor.dialect();
+    let (tables, mut snapshot) =
+        (session.list_tables(schema)?, Snapshot::new(schema, dialect.limits().case_sensitive_names));
+    let mut statements = Vec::from_iter(tables.is_none().then(|| dialect.create_schema(schema)));
+    tables.into_iter().flatten().for_each(|name| snapshot.add_table(name));
+    if set_up == SetUp::SchemaAndBookkeeping {
+        statements.extend(missing_bookkeeping(vendor, &snapshot));
+    }
+    Ok(statements)
+}
+
 fn set_up_schema(db: &mut RetryingSession, schema: &str, set_up: SetUp) -> DbResult<()> {
     let (vendor, dialect) = (db.vendor, db.dialect());
-    let missing = |session: &mut dyn Session| {
-        let (tables, mut snapshot) =
-            (session.list_tables(schema)?, Snapshot::new(schema, dialect.limits().case_sensitive_names));
-        let mut statements = Vec::from_iter(tables.is_none().then(|| dialect.create_schema(schema)));
-        tables.into_iter().flatten().for_each(|name| snapshot.add_table(name));
-        if set_up == SetUp::SchemaAndBookkeeping {
-            statements.extend(missing_bookkeeping(vendor, &snapshot));
-        }
-        Ok(statements)
-    };
+    let missing = |session: &mut dyn Session| set_up_statements(session, vendor, schema, set_up);
     // Even an empty commit would make a read-only server pass for one that is failing over.
     if db.retry(missing)?.is_empty() {
         return Ok(());

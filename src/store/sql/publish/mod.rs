@@ -7,6 +7,7 @@ mod constrained;
 mod defaults;
 mod gaps;
 mod old_rows;
+mod refused_row;
 mod rejections;
 mod transactional;
 mod transfer;

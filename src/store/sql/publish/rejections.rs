@@ -38,18 +38,22 @@ impl Transfer<'_> {
         }
     }
 
+    pub(super) fn newest_raw_id(&self, session: &mut dyn Session, filter: &str) -> DbResult<Option<String>> {
+        let (dialect, merge) = (self.vendor.dialect(), self.merge(filter));
+        let (staging, raw_id) = (dialect.table(merge.staging), dialect.quote(&merge.raw_id.name));
+        session.text(&format!(
+            "SELECT {raw_id} FROM {staging} s WHERE {filter} ORDER BY {} LIMIT 1",
+            merge.newest_first("s")
+        ))
+    }
+
     pub(super) fn quarantine_newest(
         &self,
         session: &mut dyn Session,
         filter: &str,
         rejection: DbError,
     ) -> DbResult<u64> {
-        let (dialect, merge) = (self.vendor.dialect(), self.merge(filter));
-        let (staging, raw_id) = (dialect.table(merge.staging), dialect.quote(&merge.raw_id.name));
-        let newest = session.text(&format!(
-            "SELECT {raw_id} FROM {staging} s WHERE {filter} ORDER BY {} LIMIT 1",
-            merge.newest_first("s")
-        ))?;
+        let newest = self.newest_raw_id(session, filter)?;
         // With no rows left to be the cause, the table rejects every statement.
         let Some(newest) = newest else { return Err(rejection.reclassified(Class::Rejected, Class::Config)) };
         self.quarantine(session, &[newest], &rejection.in_full())
@@ -100,7 +104,7 @@ impl Transfer<'_> {
         let these_rows = format!("{} IN ({ids})", dialect.quote(&self.target.raw_id.name));
         let rows = session.query(&dialect.rows_as_json(staging, columns, &these_rows))?;
         let records: Vec<_> = rows.into_iter().map(|row| dialect.json_of_row(columns, row)).collect();
-        let rejections: Vec<_> = records.iter().map(|record| Rejection { record, reason }).collect();
+        let rejections: Vec<_> = records.iter().map(|record| Rejection { record, reason, metadata: None }).collect();
         quarantine::insert(session, self.vendor, self.target, &rejections)?;
         // Not every database counts the rows of a DELETE.
         session.execute(&format!("DELETE FROM {} WHERE {these_rows}", dialect.table(staging)))?;

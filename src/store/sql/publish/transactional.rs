@@ -3,6 +3,7 @@
 use super::apply::{Changes, MergeDialect, apply};
 use super::chunks::{self, split};
 use super::commit::{Piece, commit};
+use super::refused_row;
 use super::{Publisher, Transfer, begin, constrained, count_checked, end, old_rows};
 use crate::model::stage::Stage;
 use crate::model::stream::Replaces;
@@ -40,7 +41,15 @@ impl<D: MergeDialect> Publisher for D {
 
 fn add(db: &mut RetryingSession, dialect: &dyn MergeDialect, publish: &Publish, quarantines: bool) -> DbResult<u64> {
     let transfers = Transfer::all_of(db, publish)?;
-    transfers.iter().map(|transfer| add_part(db, dialect, publish, transfer, quarantines)).sum()
+    let apply = |session: &mut dyn Session, transfer: &Transfer, filter: &str| {
+        apply(session, dialect, transfer, filter, Changes::All)
+    };
+    let add_one = |transfer| match add_part(db, dialect, publish, transfer, quarantines) {
+        // Otherwise the caller goes on to try the rows in another order.
+        Err(fault) if !publish.target.has_unique_values => Err(refused_row::name(db, transfer, &apply, fault)),
+        result => result,
+    };
+    transfers.iter().map(add_one).sum()
 }
 
 /// Merging a row again changes nothing, so a merge may stop anywhere. An insert must empty its source as it commits.

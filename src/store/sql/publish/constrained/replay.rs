@@ -11,6 +11,7 @@ use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::Session;
 use crate::store::sql::publish::chunks::split;
 use crate::store::sql::publish::commit::{QUARANTINE_HINT, kept_if_rejected};
+use crate::store::sql::publish::refused_row;
 
 /// Their places are held in memory.
 const MOST_WAITING: usize = 1_000_000;
@@ -168,7 +169,8 @@ impl Replay<'_> {
             };
             let Selection { transfer, filter, .. } = self.order.select(session, self.group, place)?.remove(0);
             if !quarantines {
-                return Err(kept_if_rejected(&[transfer], cause, QUARANTINE_HINT));
+                let fault = kept_if_rejected(&[transfer], cause, QUARANTINE_HINT);
+                return Err(refused_row::with_raw_id(transfer, transfer.newest_raw_id(session, &filter)?, fault));
             }
             let rows = transfer.quarantine_newest(session, &filter, cause)?;
             let members = self.group.members.iter().zip(&mut quarantined);
