@@ -126,7 +126,9 @@ fn quarantined_rows_stay_and_gain_more(db: &Db) {
     let write = db.sync(&[&accounts()]).with("on_rejected_row", "quarantine");
     write.run(lines(&accounts(), json!([{"id": 4, "v": "keyless"}]))).succeeded();
     let after = db.rejected();
-    assert!(after.len() == 2 && after.contains(&before[0]), "{after:?}");
+    // The table has gained a column.
+    let is_the_old_one = |row: &Row| before[0].0.iter().all(|(column, cell)| row[column] == *cell);
+    assert!(after.len() == 2 && after.iter().any(is_the_old_one), "{after:?}");
 }
 
 /// That is what keeps 0.1.0 away from staging that it does not understand.
