@@ -31,8 +31,10 @@ fn serve(days: Arc<Mutex<Vec<Value>>>) -> String {
                 BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let since = &head[0].split_once("since=").unwrap().1[..10];
             let days = days.lock().unwrap();
-            let body = Value::from_iter(days.iter().filter(|it| it["day"].as_str() >= Some(since)).cloned()).to_string();
-            let headers = format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", body.len());
+            let body =
+                Value::from_iter(days.iter().filter(|it| it["day"].as_str() >= Some(since)).cloned()).to_string();
+            let headers =
+                format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", body.len());
             write!(client, "HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{body}").unwrap();
         }
     });
@@ -65,7 +67,8 @@ fn manifest(address: &str) -> Value {
 fn a_manifest_reads_only_what_is_new(db: &Db) {
     let visit = |id: i64| json!({"id": id, "day": format!("2024-01-{id:02}")});
     let days = Arc::new(Mutex::new(Vec::from_iter((1..=5).map(visit))));
-    let (mut syncs, source) = (Syncs::new(db), json!({"__injected_declarative_manifest": manifest(&serve(days.clone()))}));
+    let (mut syncs, source) =
+        (Syncs::new(db), json!({"__injected_declarative_manifest": manifest(&serve(days.clone()))}));
     let runner = Path::new(&required_env("TEST_PYAIRBYTE_PYTHON")).with_file_name("source-declarative-manifest");
     syncs.source = vec![runner.to_str().unwrap().to_owned()];
 

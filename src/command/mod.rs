@@ -4,9 +4,13 @@ mod check;
 mod cli;
 mod failure;
 mod load;
+mod plan;
+mod replay;
 mod report;
+mod schemas;
 mod setup;
 mod spec;
+mod status;
 mod sync;
 mod write;
 
@@ -33,6 +37,9 @@ pub fn run() -> ExitCode {
         Command::Sync(options) => sync::run(dialect, options),
         Command::Reap { directory } => source::reap(directory),
         Command::Load(options) => load::run(dialect, options),
+        Command::Plan { config, catalog } => plan::run(dialect, &config.path, catalog),
+        Command::Status { config, schema, json } => status::run(dialect, &config.path, schema, *json),
+        Command::Replay { config, table, schema } => replay::run(dialect, &config.path, table, schema.as_ref()),
         Command::Report(options) => report::run(options),
     };
     result.inspect_err(failure::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -22,7 +22,9 @@ pub fn run(dialect: Option<&str>, options: &SyncOptions) -> anyhow::Result<()> {
     let (started, name) = (Instant::now(), &options.name);
     let is_plain = |letter: u8| letter.is_ascii_alphanumeric() || b"_-.".contains(&letter);
     if !(1..=LONGEST_NAME).contains(&name.len()) || !name.bytes().all(is_plain) {
-        return Err(config_error(format!("A sync's name must be 1 to {LONGEST_NAME} ASCII letters, digits, _, - or .")));
+        return Err(config_error(format!(
+            "A sync's name must be 1 to {LONGEST_NAME} ASCII letters, digits, _, - or ."
+        )));
     }
     let mut setup = Setup::read(dialect, &options.config.path)?;
     shutdown::listen(failure::report)?;
@@ -34,7 +36,9 @@ pub fn run(dialect: Option<&str>, options: &SyncOptions) -> anyhow::Result<()> {
     let connected = setup.connect(Some(Ledger::new()))?;
     // Before the source runs at all, as even its check may renew a token.
     let Some((states, saved)) = connected.vendor.take_state(&lifecycle::default_schema(connected.rules), name)? else {
-        return Err(transient_error(format!("Another sync named {name} is running, or was cut off in the last two minutes")));
+        return Err(transient_error(format!(
+            "Another sync named {name} is running, or was cut off in the last two minutes"
+        )));
     };
     let keeper = Arc::new(Keeper::start(states, SyncState::after(saved.as_deref())?));
     let result = sync(connected, options, &keeper, started);

@@ -82,10 +82,16 @@ impl<'a> Placement<'a> {
         let spell =
             |name: &str| if self.raw { types.spell_raw_table(name, style) } else { types.spell_table(name, style) };
         let is_ours = |name: &str| {
-            [names::REGISTRY_TABLE, names::STAGE_RECORDS_TABLE, names::LEDGER_TABLE, names::QUARANTINE_TABLE]
-                .iter()
-                .chain(&[names::STATES_TABLE])
-                .any(|ours| types.spell_table(ours, Style::Airbyte).eq_ignore_ascii_case(name))
+            [
+                names::REGISTRY_TABLE,
+                names::STAGE_RECORDS_TABLE,
+                names::LEDGER_TABLE,
+                names::QUARANTINE_TABLE,
+                names::SYNC_LOG_TABLE,
+                names::STATES_TABLE,
+            ]
+            .iter()
+            .any(|ours| types.spell_table(ours, Style::Airbyte).eq_ignore_ascii_case(name))
                 || names::stage_suffix(name).is_some()
         };
         let is_free =

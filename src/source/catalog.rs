@@ -39,7 +39,8 @@ fn set(members: &mut Members, key: &str, value: impl Serialize) -> serde_json::R
 
 fn choose_modes(stream: Box<RawValue>) -> serde_json::Result<Members> {
     let offer: Offer = serde_json::from_str(stream.get())?;
-    let (cursor, key) = (offer.default_cursor_field.unwrap_or_default(), offer.source_defined_primary_key.unwrap_or_default());
+    let (cursor, key) =
+        (offer.default_cursor_field.unwrap_or_default(), offer.source_defined_primary_key.unwrap_or_default());
     let is_incremental = offer.supported_sync_modes.iter().flatten().any(|mode| mode == "incremental")
         && (offer.source_defined_cursor == Some(true) || !cursor.is_empty());
     let (reads, writes) = match (is_incremental, key.is_empty()) {
@@ -69,7 +70,9 @@ impl Selection {
     pub fn of_discovered(catalog: &RawValue) -> anyhow::Result<Self> {
         let streams = serde_json::from_str::<Discovered>(catalog.get())
             .and_then(|discovered| discovered.streams.into_iter().map(choose_modes).collect());
-        Ok(Self { streams: streams.map_err(|error| config_error(format!("The source's catalog is not valid: {error}")))? })
+        Ok(Self {
+            streams: streams.map_err(|error| config_error(format!("The source's catalog is not valid: {error}")))?,
+        })
     }
 
     pub fn of_configured(text: &str) -> anyhow::Result<Self> {

@@ -49,7 +49,8 @@ impl SourceConfig {
         let config = control.update.config.get();
         if config.starts_with('{') && config != self.text.trim() {
             self.text = format!("{config}\n");
-            self.replace_file().with_context(|| format!("Cannot save the source's new config in {}", self.path.display()))?;
+            self.replace_file()
+                .with_context(|| format!("Cannot save the source's new config in {}", self.path.display()))?;
             info!("Saved the source's new config in {}", self.path.display());
         }
         Ok(())

@@ -80,7 +80,9 @@ impl Source {
                 Message::SourceError(error) => drop(source_error.get_or_insert(error)),
                 Message::SourceLog(SourceLog { is_error: true, text }) => error!("Source: {text}"),
                 Message::SourceLog(SourceLog { is_error: false, text }) => warn!("Source: {text}"),
-                Message::Ignored => answer = pick(serde_json::from_slice(line.bytes).unwrap_or_default()).or(answer.take()),
+                Message::Ignored => {
+                    answer = pick(serde_json::from_slice(line.bytes).unwrap_or_default()).or(answer.take())
+                }
                 _ => {}
             }
             Ok(())
@@ -94,7 +96,9 @@ impl Source {
             (Some(answer), None, _) => Ok(answer),
             (_, _, Some(error)) => Err(failure(error.failure_type, failed(&error.text))),
             (_, Some(cause), None) => Err(config_error(failed(&cause))),
-            (None, None, None) => Err(config_error(failed(&format!("it printed no {expected}. Is it an Airbyte source?")))),
+            (None, None, None) => {
+                Err(config_error(failed(&format!("it printed no {expected}. Is it an Airbyte source?"))))
+            }
         }
     }
 }

@@ -75,7 +75,8 @@ impl Workspace {
     pub fn file(&self, option: &str, text: &str) -> anyhow::Result<[OsString; 2]> {
         let path = self.files().join(format!("{option}.json"));
         // Some sources rewrite their config in place.
-        let written = std::fs::write(&path, text).and_then(|()| std::fs::set_permissions(&path, Permissions::from_mode(0o666)));
+        let written =
+            std::fs::write(&path, text).and_then(|()| std::fs::set_permissions(&path, Permissions::from_mode(0o666)));
         written.with_context(|| format!("Cannot write {}", path.display()))?;
         Ok([format!("--{option}").into(), path.into()])
     }
@@ -85,7 +86,8 @@ impl Workspace {
         let mut command = Command::new(&source[0]);
         command.args(self.with_mount(source)).args(arguments).process_group(self.reaper.id() as i32);
         let spawned = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.map_err(|error| config_error(format!("Cannot run the source {:?}: {error}", source[0])))?;
+        let mut child =
+            spawned.map_err(|error| config_error(format!("Cannot run the source {:?}: {error}", source[0])))?;
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("The source has no pipes")?;
         let tail = Arc::<Mutex<VecDeque<String>>>::default();
         let listener = std::thread::spawn({
@@ -97,7 +99,8 @@ impl Workspace {
 
     /// The arguments after the program. A container gets our files, and an init that heeds SIGTERM.
     fn with_mount(&self, source: &[OsString]) -> Vec<OsString> {
-        let is_engine = |word: &OsString| Path::new(word).file_name().is_some_and(|it| it == "docker" || it == "podman");
+        let is_engine =
+            |word: &OsString| Path::new(word).file_name().is_some_and(|it| it == "docker" || it == "podman");
         let engine = source.iter().position(is_engine).unwrap_or(source.len());
         let Some(run) = source.iter().skip(engine).position(|word| word == "run") else { return source[1..].to_vec() };
         let (before, after) = source.split_at(engine + run + 1);
@@ -152,7 +155,11 @@ impl Process {
         // A child of the source may keep the pipe open.
         wait_at_most(GRACE, || self.listener.is_finished());
         let tail = Vec::from(self.tail.lock().unwrap().clone()).join(" | ");
-        Some(if tail.is_empty() { format!("it ended with {status}") } else { format!("it ended with {status}: {tail}") })
+        Some(if tail.is_empty() {
+            format!("it ended with {status}")
+        } else {
+            format!("it ended with {status}: {tail}")
+        })
     }
 
     pub fn stop(&mut self) {

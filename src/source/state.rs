@@ -143,7 +143,8 @@ impl SyncState {
         if let Some(global) = &self.global {
             return Ok(Some(format!(r#"[{{"type":"GLOBAL","global":{}}}]"#, serde_json::to_string(global)?)));
         }
-        let states = self.streams.values().filter(|stream| stream.is_selected).filter_map(|stream| stream.state.as_ref());
+        let states =
+            self.streams.values().filter(|stream| stream.is_selected).filter_map(|stream| stream.state.as_ref());
         let states: Vec<_> = states.map(|state| format!(r#"{{"type":"STREAM","stream":{state}}}"#)).collect();
         Ok((!states.is_empty()).then(|| format!("[{}]", states.join(","))))
     }

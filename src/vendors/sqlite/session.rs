@@ -1,7 +1,7 @@
+use crate::model::names;
 use std::collections::HashMap;
 use std::fs::{File, TryLockError};
 use std::path::Path;
-use crate::model::names;
 use std::time::{Duration, Instant};
 
 use rusqlite::functions::FunctionFlags;
@@ -160,6 +160,10 @@ impl Session for SqliteSession {
     }
 
     /// A view here is only text, so none stands in the way.
+    fn retype_statements(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
+        retype::plan(&self.connection, change)
+    }
+
     fn retype(&mut self, change: &Retype, _drop_views: bool) -> DbResult<Vec<String>> {
         retype::retype(&self.connection, change).map(|()| Vec::new())
     }
