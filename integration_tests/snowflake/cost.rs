@@ -46,7 +46,10 @@ fn a_stream_is_merged_once_however_many_batches_it_has(db: &Db) {
     let statements = statements_of(db, &write, records(&users, 6..=35));
     let counts = ["INSERT", "MERGE", "UPDATE", "DELETE"].map(|verb| starting_with(&statements, verb));
     assert_eq!((counts, db.count(&users)), ([3, 1, 0, 0], 35), "{statements:#?}");
-    assert!(statements.iter().filter(|sql| sql.starts_with("SELECT")).all(|sql| sql.starts_with("SELECT count(*)")));
+    // Besides counts, one query reads one column, to learn whether any row has a gap.
+    let reads = ["SELECT", "SELECT count(*)", "SELECT DISTINCT \"_AIRBYTE_MARKS\" FROM"];
+    let [all, counts, marks] = reads.map(|start| starting_with(&statements, start));
+    assert_eq!((all - counts, marks), (1, 1), "{statements:#?}");
 }
 
 fn a_damaged_copy_of_the_definitions_costs_one_query(db: &Db) {
