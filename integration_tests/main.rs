@@ -16,6 +16,7 @@ mod load;
 mod metrics;
 mod mysql;
 mod postgres;
+mod recipes;
 mod redshift;
 mod schemas;
 mod simulator;

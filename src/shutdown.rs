@@ -15,7 +15,7 @@ static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 fn stopped() -> anyhow::Error {
     transient_error(
-        "Stopped by a signal. Rows up to the last STATE printed are committed, and nothing incomplete was published",
+        "Stopped by a signal. Rows up to the last checkpoint are committed, and nothing incomplete was published",
     )
 }
 

@@ -21,6 +21,7 @@ mod connector;
 pub mod database;
 mod db;
 mod fixtures;
+pub mod manual;
 mod messages;
 mod outcome;
 mod process;

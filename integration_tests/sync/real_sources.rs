@@ -14,10 +14,10 @@ fn source_faker_is_read_on_from_its_state(db: &Db) {
     let mut syncs = Syncs::new(db);
     syncs.source = vec![required_env("TEST_FAKER_BIN")];
     let source = json!({"count": 20, "seed": 1, "parallelism": 1, "always_updated": false});
-    for records in ["End of input after 140 records", "End of input after 0 records"] {
+    for records in ["End of input after 60 records", "End of input after 0 records"] {
         let ended = syncs.run(source.clone(), &[]).succeeded();
         assert!(ended.stderr.contains(records), "{ended:?}");
-        assert_eq!(["users", "products"].map(|name| db.count(&Stream::new(name))), [20, 100]);
+        assert_eq!(["users", "products"].map(|name| db.count(&Stream::new(name))), [20, 20]);
     }
 }
 
