@@ -16,6 +16,7 @@ mod mysql;
 mod postgres;
 mod redshift;
 mod schemas;
+mod settings;
 mod simulator;
 mod snowflake;
 mod sqlite;

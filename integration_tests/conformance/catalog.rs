@@ -7,6 +7,7 @@ every_dialect!(
     a_schema_may_be_very_deep_or_hold_any_number,
     json_schemas_give_the_types_that_airbyte_gives,
 );
+every_dialect!(only [sqlite]: the_output_of_discover_is_recognised);
 
 fn a_catalog_may_have_a_byte_order_mark_explicit_nulls_and_unknown_keys(db: &Db) {
     let keys = ["cursor_field", "primary_key", "generation_id", "minimum_generation_id", "sync_id"];
@@ -92,5 +93,14 @@ fn json_schemas_give_the_types_that_airbyte_gives(db: &Db) {
     let columns = db.columns(&db.table(&stream));
     for ((field, kind), (_, schema)) in stream.kinds.iter().zip(&schemas) {
         assert_eq!(columns[&db.fold(field)], db.sql_type(*kind), "{schema}");
+    }
+}
+
+fn the_output_of_discover_is_recognised(db: &Db) {
+    let found = json!({"streams": [{"name": "users", "json_schema": {}}]});
+    let (message, log) = (json!({"type": "CATALOG", "catalog": found}), json!({"type": "LOG"}));
+    for catalog in [found.to_string(), message.to_string(), format!("{log}\n{message}\n")] {
+        let write = Connector::new(&["write"]).config(&db.config()).file("catalog", catalog);
+        write.run().failed("config_error").mentions(&["discover", "destination_sync_mode"]);
     }
 }

@@ -10,3 +10,4 @@ mod mysql_proxy;
 mod pooler;
 mod tls;
 mod tunnel;
+mod wrong_server;

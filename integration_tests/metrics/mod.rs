@@ -5,6 +5,7 @@ mod listener;
 mod log;
 mod report;
 mod terminal;
+mod waits;
 
 use std::path::PathBuf;
 

@@ -1,6 +1,7 @@
 //! The configured catalog, as sent.
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::error::config_error;
@@ -48,10 +49,23 @@ pub enum SyncMode {
 impl<'a> Catalog<'a> {
     pub fn parse(text: &'a str) -> anyhow::Result<Self> {
         serde_json::from_str(text).map_err(|error| {
+            if is_from_discover(text) {
+                return config_error(
+                    "The catalog is what a source's discover prints, and a configured catalog is needed. Wrap each of \
+                     its streams as {\"stream\": ..., \"destination_sync_mode\": \"append\"} in {\"streams\": [...]}, \
+                     or let the sync command run the source",
+                );
+            }
             let expected = if error.is_data() { "a valid configured catalog" } else { "valid JSON" };
             config_error(format!("The catalog is not {expected}: {error}"))
         })
     }
+}
+
+/// The CATALOG message, perhaps among logs, or the catalog taken out of it.
+fn is_from_discover(text: &str) -> bool {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>().map_while(Result::ok);
+    values.any(|value| value["type"] == "CATALOG" || value["streams"][0]["json_schema"].is_object())
 }
 
 impl Stream<'_> {

@@ -6,6 +6,7 @@ use anyhow::Context;
 use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tracing::warn;
 
 use super::catalog::{Catalog, ConfiguredStream, SyncMode};
 use super::schema::Schema;
@@ -57,6 +58,7 @@ fn read(configured: &ConfiguredStream, settings: &Settings, job: Option<Job>) ->
         UndeclaredFields::Auto => fields.is_empty() || schema.allows_other_properties(),
         choice => choice == UndeclaredFields::Keep,
     };
+    choose_types(configured, settings, &mut fields)?;
     let dedup = deduplicates.then(|| dedup(configured, &mut schema, &mut fields)).transpose()?;
     Ok(StreamSpec {
         id: configured.stream.id(),
@@ -75,6 +77,29 @@ fn read(configured: &ConfiguredStream, settings: &Settings, job: Option<Job>) ->
         waits_for_state: false,
         unsaved: None,
     })
+}
+
+/// Puts the config's types in place of the schema's.
+fn choose_types(configured: &ConfiguredStream, settings: &Settings, fields: &mut Fields) -> anyhow::Result<()> {
+    let (id, mut seen) = (configured.stream.id(), HashSet::new());
+    let compared = || configured.primary_key.iter().flatten().chain(&configured.cursor_field);
+    for field in settings.stream(&id).iter().flat_map(|stream| &stream.fields) {
+        let name = &field.name;
+        if !seen.insert(name) {
+            return Err(config_error(format!("the streams setting lists its field {name:?} twice")));
+        }
+        if !fields.contains_key(name) && !compared().any(|path| path.first() == Some(name)) {
+            warn!("The streams setting names the field {name:?}, which the {id} does not declare. It has no effect");
+        } else if let Some(chosen) = field.field_type() {
+            if chosen.epoch.is_some() && !chosen.kind.has_date() {
+                return Err(config_error(format!(
+                    "the streams setting gives its field {name:?} an epoch, so its type must be a date or a timestamp"
+                )));
+            }
+            fields.insert(name.clone(), chosen);
+        }
+    }
+    Ok(())
 }
 
 /// A part that no tree holds, such as `"maximum": 1e999` or very deep nesting, gives no column its type, and becomes null.

@@ -1,12 +1,12 @@
 //! Writes one record to a scratch table the way a sync would, and reads it back.
 
 use std::io::IsTerminal;
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::bail;
 use serde_json::json;
 
+use super::cli::ConfigFile;
 use super::failure;
 use super::setup::{Connected, Setup};
 use crate::airbyte::catalog::Catalog;
@@ -20,13 +20,13 @@ use crate::{lifecycle, plan};
 const RETRY_SECONDS: f64 = 30.0;
 
 /// The platform takes any other exit code for a crash, and would hide the cause.
-pub fn run(dialect: Option<&str>, config: &Path) -> ExitCode {
+pub fn run(dialect: Option<&str>, config: &ConfigFile) -> ExitCode {
     let failure = check(dialect, config).inspect_err(failure::report).err();
     output::connection_status(failure.as_ref().map(failure::describe).as_deref());
     ExitCode::SUCCESS
 }
 
-fn check(dialect: Option<&str>, config: &Path) -> anyhow::Result<()> {
+fn check(dialect: Option<&str>, config: &ConfigFile) -> anyhow::Result<()> {
     let mut setup = Setup::read(dialect, config)?;
     // A person can try again, and would rather hear of a mistyped host at once. The platform fails the job instead.
     let is_watched = std::io::stderr().is_terminal() || std::io::stdout().is_terminal();

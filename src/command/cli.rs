@@ -63,4 +63,7 @@ pub struct ConfigFile {
     /// The connection settings, as JSON
     #[arg(long = "config", value_name = "FILE")]
     pub path: PathBuf,
+    /// Set a key of the config from env:NAME or file:PATH, and keep it out of all output. Dots part nested keys
+    #[arg(long = "secret", value_name = "KEY=SOURCE")]
+    pub secrets: Vec<String>,
 }

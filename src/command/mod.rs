@@ -25,8 +25,8 @@ pub fn run() -> ExitCode {
     let dialect = cli.dialect.as_deref();
     let result = match &cli.command {
         Command::Spec => spec::run(dialect),
-        Command::Check(config) => return check::run(dialect, &config.path),
-        Command::Write { config, catalog } => write::run(dialect, &config.path, catalog),
+        Command::Check(config) => return check::run(dialect, config),
+        Command::Write { config, catalog } => write::run(dialect, config, catalog),
         Command::Report(options) => report::run(options),
     };
     result.inspect_err(failure::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

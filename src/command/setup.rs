@@ -1,12 +1,11 @@
 //! From a config file to a connected database.
 
-use std::path::Path;
-
 use anyhow::Context;
 use serde_json::Value;
 
+use super::cli::ConfigFile;
 use crate::airbyte::output;
-use crate::config::{self, Settings, memory, validate};
+use crate::config::{self, Settings, memory, secrets, validate};
 use crate::error::config_error;
 use crate::row::Rules;
 use crate::store::retry::RetryPolicy;
@@ -29,8 +28,9 @@ pub struct Setup {
 
 impl Setup {
     /// Call before any thread is started.
-    pub fn read(dialect_flag: Option<&str>, path: &Path) -> anyhow::Result<Self> {
-        let mut config = config::read(path)?;
+    pub fn read(dialect_flag: Option<&str>, file: &ConfigFile) -> anyhow::Result<Self> {
+        let mut config = config::read(&file.path)?;
+        let given = secrets::insert(&mut config, &file.secrets)?;
         let vendor = match &config["dialect"] {
             Value::Null => vendor(dialect_flag)?,
             Value::String(name) => vendor(Some(name))?,
@@ -41,7 +41,7 @@ impl Setup {
         if let Some(port) = config.get_mut("metrics_listen").filter(|value| value.is_u64()) {
             *port = port.to_string().into();
         }
-        validate::validate(&mut config, &vendor.form()?, output::hide)
+        validate::validate(&mut config, &vendor.form()?, |found| output::hide([found, given].concat()))
             .with_context(|| format!("Dialect {}", vendor.name))?;
         tls::trust_only_the_configured_authority(&config);
         Ok(Self { vendor, settings: config::section(&config)?, config, sets_buffer_size })

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use tracing::warn;
 
+use super::cli::ConfigFile;
 use super::failure;
 use super::setup::{Connected, Setup};
 use crate::airbyte::catalog::Catalog;
@@ -12,7 +13,7 @@ use crate::config::read_text_file;
 use crate::store::sql::Ledger;
 use crate::{lifecycle, pipeline, shutdown};
 
-pub fn run(dialect: Option<&str>, config: &Path, catalog: &Path) -> anyhow::Result<()> {
+pub fn run(dialect: Option<&str>, config: &ConfigFile, catalog: &Path) -> anyhow::Result<()> {
     let started = Instant::now();
     let mut setup = Setup::read(dialect, config)?;
     setup.fit_buffer();

@@ -3,6 +3,8 @@
 pub mod form;
 pub mod jdbc;
 pub mod memory;
+pub mod secrets;
+pub mod streams;
 pub mod validate;
 
 use std::path::Path;
@@ -12,7 +14,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use self::streams::StreamSettings;
 use crate::error::config_error;
+use crate::model::stream::StreamId;
 
 pub const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -57,6 +61,14 @@ pub struct Settings {
     merge_interval_seconds: f64,
     pub merge_commit_rows: Option<u64>,
     pub naming: Naming,
+    pub namespace_format: String,
+    #[serde(default)]
+    pub table_prefix: String,
+    #[serde(default)]
+    pub streams: Vec<StreamSettings>,
+    pub schema_changes: SchemaChanges,
+    pub max_changed_percent: Option<f64>,
+    pub max_rejected_percent: Option<f64>,
     pub cdc_deletion_mode: DeletionMode,
     #[serde(rename = "disable_type_dedupe")]
     pub raw_tables: bool,
@@ -97,6 +109,16 @@ impl Settings {
         Duration::from_secs_f64(self.metrics_interval_seconds)
     }
 
+    /// An entry that names the namespace goes before one that does not.
+    pub fn stream(&self, id: &StreamId) -> Option<&StreamSettings> {
+        self.streams.iter().filter(|entry| entry.covers(id)).max_by_key(|entry| entry.id.namespace.is_some())
+    }
+
+    /// Whether rows and STATEs wait until the whole input has been judged.
+    pub fn limits_losses(&self) -> bool {
+        self.max_changed_percent.is_some() || self.max_rejected_percent.is_some()
+    }
+
     pub fn quarantines(&self) -> bool {
         self.on_rejected_row == OnRejectedRow::Quarantine
     }
@@ -122,6 +144,14 @@ pub enum UndeclaredFields {
 pub enum Naming {
     Airbyte,
     Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SchemaChanges {
+    Apply,
+    AddOnly,
+    Fail,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

@@ -85,6 +85,11 @@ fn visit(value: &mut Value, schema: &Value, path: &str, findings: &mut Findings)
                 members.entry(key).or_insert_with(|| property["default"].clone());
             }
         }
+        (Value::Array(items), ..) if schema["items"]["properties"].is_object() => {
+            for (index, item) in items.iter_mut().enumerate() {
+                visit(item, &schema["items"], &inner_path(&index.to_string()), findings)?;
+            }
+        }
         (value, ..) => {
             if let Err(error) = jsonschema::draft7::new(schema)?.validate(value) {
                 findings.problems.push(error.masked_with(format!("\"{path}\"")).to_string());

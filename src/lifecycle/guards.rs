@@ -1,7 +1,7 @@
 //! Reasons not to write to a table at all. They are looked for before anything changes.
 
 use super::migrate::Schemas;
-use super::staging;
+use super::{choices, staging};
 use crate::error::config_error;
 use crate::model::column::TableName;
 use crate::model::stream::{Replaces, StreamSpec};
@@ -50,6 +50,7 @@ pub fn check(store: &mut dyn Store, rules: Rules, spec: &StreamSpec, plan: &Tabl
     owed.try_for_each(staging::ensure_not_lost)?;
 
     no_newer_stage(spec, plan)?;
+    choices::check_changes(rules, plan)?;
 
     let (Some(existing), table) = (&plan.existing, &plan.name) else { return Ok(()) };
     if let Some(fix) = existing.description.to_make_durable.as_ref().filter(|_| !rules.settings.allow_non_durable) {

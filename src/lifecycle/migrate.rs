@@ -7,8 +7,9 @@ use anyhow::Context;
 use indexmap::IndexMap;
 use tracing::{info, warn};
 
-use super::guards;
+use super::{choices, guards};
 use crate::airbyte::leftovers;
+use crate::config::SchemaChanges;
 use crate::error::transient_error;
 use crate::model::change::{Change, Migration, Task};
 use crate::model::column::{Description, TableName};
@@ -63,10 +64,23 @@ pub fn run_task(store: &mut dyn Store, table: &TableName, task: Task) -> DbResul
 /// Returns a plan for each stream, in order, with its migration made.
 pub fn plan_and_migrate(store: &mut dyn Store, rules: Rules, specs: &[StreamSpec]) -> anyhow::Result<Vec<TablePlan>> {
     let placement = Placement::new(rules, rules.settings.raw_tables, specs.iter().map(|spec| &spec.id));
-    let mut migrator = Migrator { store, rules, placement, schemas: Schemas::default(), logged: HashSet::new() };
+    let mut migrator = Migrator {
+        store,
+        rules,
+        placement,
+        schemas: Schemas::default(),
+        logged: HashSet::new(),
+        warned: HashSet::new(),
+    };
     let mut by_schema: IndexMap<String, Vec<usize>> = IndexMap::new();
     for (position, spec) in specs.iter().enumerate() {
         by_schema.entry(migrator.schema_of(spec).with_context(|| spec.id.clone())?).or_default().push(position);
+    }
+    // A change that is forbidden in the last table must keep the first from changing too.
+    for (schema, positions) in by_schema.iter().filter(|_| rules.settings.schema_changes != SchemaChanges::Apply) {
+        for positions in positions.chunks(rules.types.limits().tables_at_once) {
+            migrator.check_changes(schema, &positions.iter().map(|&position| &specs[position]).collect::<Vec<_>>())?;
+        }
     }
     let mut plans = Vec::with_capacity(specs.len());
     for (schema, positions) in &by_schema {
@@ -86,6 +100,7 @@ struct Migrator<'a> {
     schemas: Schemas,
     /// Spares the log what a second plan of the same tables says again.
     logged: HashSet<String>,
+    warned: HashSet<StreamId>,
 }
 
 impl Migrator<'_> {
@@ -94,6 +109,18 @@ impl Migrator<'_> {
         let is_known = self.placement.remembered(self.schemas.get(self.store, &schema)?, &spec.id).is_some();
         guards::no_untyped_rows(self.store, self.rules, &mut self.schemas, spec, is_known)?;
         Ok(schema)
+    }
+
+    fn check_changes(&mut self, schema: &str, specs: &[&StreamSpec]) -> anyhow::Result<()> {
+        for _ in 0..MOST_CONFLICTS {
+            if let Some(plans) = self.plan(schema, specs)? {
+                let mut plans = specs.iter().zip(&plans);
+                return plans
+                    .try_for_each(|(spec, plan)| choices::check_changes(self.rules, plan).context(spec.id.clone()));
+            }
+            self.schemas = Schemas::default();
+        }
+        Ok(())
     }
 
     /// For streams that share a schema.
@@ -118,6 +145,11 @@ impl Migrator<'_> {
         for spec in specs {
             let snapshot = self.schemas.get(self.store, schema)?;
             let table = TableName::new(schema, self.placement.table(snapshot, &mut claimed, &spec.id));
+            if let Some(warning) = choices::check_table(&self.placement, snapshot, &spec.id, &table)?
+                && self.warned.insert(spec.id.clone())
+            {
+                warn!("{warning}");
+            }
             let ours = snapshot.stages_of(&table);
             let stages: Vec<Stage> = self.airbyte_stage(&table)?.into_iter().chain(ours).collect();
             places.push((table, stages));

@@ -2,6 +2,7 @@
 //! operations of a `Store`.
 
 mod check;
+mod choices;
 mod guards;
 mod load;
 mod migrate;

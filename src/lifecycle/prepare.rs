@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Context;
 use tracing::warn;
 
-use super::{Table, migrate, staging, takeover};
+use super::{Table, choices, migrate, staging, takeover};
 use crate::error::transient_error;
 use crate::model::change::Task;
 use crate::model::stage::{Purpose, Stage, Stamp};
@@ -20,6 +20,7 @@ use crate::store::{Depth, Question, Store};
 const MOST_ROUNDS: usize = 4;
 
 pub fn prepare(store: &mut dyn Store, rules: Rules, mut specs: Vec<StreamSpec>) -> anyhow::Result<Vec<Table>> {
+    choices::check_streams(rules, &specs)?;
     let mut runs: Vec<Stamp> = Vec::new();
     let mut round = 0;
     loop {
@@ -73,7 +74,7 @@ impl Start {
     ) -> DbResult<Self> {
         let (leftovers, earlier_attempts) = (std::mem::take(&mut plan.leftovers), plan.earlier_attempts.take());
         let (has_seen_all, may_hold_duplicates) = (!plan.has_missed_a_stage, plan.may_hold_duplicates);
-        let table = Table::new(rules.types, spec, plan, group, run);
+        let table = Table::new(rules, spec, plan, group, run);
         if let Some(attempts) = earlier_attempts {
             let staged = stages(&leftovers)
                 .filter(|stage| stage.holds_acknowledged_rows() && stage.contents.purpose == Purpose::Dedup);

@@ -13,10 +13,12 @@ use crate::row::Rules;
 use crate::store::error::DbResult;
 use crate::store::{Obstacle, Question, RowFilter, Store};
 
-/// For a replacement that did not complete. A refresh's rows stay for its next attempt.
+/// For a replacement that did not complete, or rows that never passed their trial. A refresh's acknowledged rows stay
+/// for its next attempt.
 pub fn abandon(store: &mut dyn Store, table: &Table) -> DbResult<()> {
     let mut staging = table.staging();
     let is_unwanted = match staging.replaces {
+        _ if table.is_on_trial() => true,
         Replaces::Nothing => false,
         Replaces::GenerationsBelow(_) => staging.rows == 0,
         Replaces::Everything => true,

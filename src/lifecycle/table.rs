@@ -1,5 +1,7 @@
 //! What a run knows about one stream's table.
 
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard};
 
 use super::migrate;
@@ -11,8 +13,8 @@ use crate::model::stage::{Contents, Deletes, KeyColumns, Part, Stage, Stamp};
 use crate::model::stream::{Replaces, StreamSpec};
 use crate::model::types::Types;
 use crate::plan::{Group, TablePlan};
-use crate::row::StreamLayout;
 use crate::row::layout::{DELETED_AT_FIELD, Layout};
+use crate::row::{Rules, StreamLayout};
 use crate::store::error::DbResult;
 use crate::store::{NewStage, Store, Target};
 
@@ -31,14 +33,19 @@ pub struct Table {
     /// For a table that is made by publishing: the columns that only leftovers fill.
     pub(super) unmade: Option<Vec<Column>>,
     pub(super) awaiting_refresh: Vec<String>,
+    /// Rows that earlier runs left staged.
+    pub(super) taken_over: AtomicU64,
+    limits_losses: bool,
+    is_on_trial: AtomicBool,
     target: Target,
     last_mode: Mutex<Option<Mode>>,
     staging: Mutex<Staging>,
 }
 
 impl Table {
-    pub(super) fn new(types: &dyn Types, spec: StreamSpec, mut plan: TablePlan, group: Group, run: Stamp) -> Self {
-        if group.is_related || spec.waits_for_state {
+    pub(super) fn new(rules: Rules, spec: StreamSpec, mut plan: TablePlan, group: Group, run: Stamp) -> Self {
+        let (types, limits_losses) = (rules.types, rules.settings.limits_losses());
+        if group.is_related || spec.waits_for_state || limits_losses {
             plan.layout.add_marks_if_needed(types);
         }
         let is_new = plan.existing.is_none();
@@ -79,6 +86,9 @@ impl Table {
             key: plan.key,
             unmade: plan.is_made_by_publishing.then_some(plan.carried),
             awaiting_refresh: plan.awaiting_refresh,
+            taken_over: AtomicU64::new(0),
+            limits_losses,
+            is_on_trial: AtomicBool::new(limits_losses),
             target,
             last_mode: Mutex::new(plan.last_mode),
         }
@@ -94,7 +104,20 @@ impl Table {
 
     /// Whether rows that replace nothing wait in a stage for a merge.
     pub fn is_merged(&self) -> bool {
-        self.group.is_related || self.spec.waits_for_state || self.layout.has_marks
+        self.group.is_related || self.spec.waits_for_state || self.layout.has_marks || self.limits_losses
+    }
+
+    /// Whether this run's rows have yet to pass the limits on losses. None is acknowledged until then.
+    pub fn is_on_trial(&self) -> bool {
+        self.is_on_trial.load(Relaxed)
+    }
+
+    pub fn end_trial(&self) {
+        self.is_on_trial.store(false, Relaxed);
+    }
+
+    pub fn taken_over(&self) -> u64 {
+        self.taken_over.load(Relaxed)
     }
 
     pub fn has_staged_rows(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Deals with the stages that other runs, or Airbyte's connector, have left for a table. Their owners may be alive.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tracing::{info, warn};
 
 use super::staging::{self, Staging};
@@ -44,10 +46,12 @@ pub fn take_over(
                     if !stage.contents.is_superseded_by(staging.replaces) {
                         ensure_recorded(&stage)?;
                         info!("Taking over {rows} rows that an earlier sync left staged for {}", table.name);
+                        table.taken_over.fetch_add(rows, Relaxed);
                         // Only the newest can take further rows, as parts are applied in order.
                         // Rows that have waited for a STATE need wait no longer.
                         let is_due = table.spec.waits_for_state && staging.replaces == Replaces::Nothing;
-                        resumable = (is_like_ours && !is_due).then_some((stage.id, rows));
+                        // A stage on trial may be discarded, so it holds no acknowledged row.
+                        resumable = (is_like_ours && !is_due && !table.is_on_trial()).then_some((stage.id, rows));
                     }
                     staging.earlier.push(Part { stage, ..part });
                 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::kind::Kind;
-use super::stream::{Replaces, StreamSpec};
+use super::stream::{Replaces, StreamId, StreamSpec};
 
 /// Tells one stream from the others whose tables share a schema.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ pub struct Owner {
 pub struct Definition {
     #[serde(flatten)]
     pub owner: Owner,
+    /// What the source calls the stream, if the config has given the owner another name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<StreamId>,
     pub columns: Vec<Mapping>,
     /// As of the last run that deduplicated.
     pub dedup: Option<MergeKey>,
@@ -34,7 +37,19 @@ pub struct Definition {
 impl Definition {
     /// Says no more than whose table it is.
     pub fn of(owner: Owner) -> Self {
-        Self { owner, columns: Vec::new(), dedup: None, awaiting_refresh: Vec::new(), last_mode: None, job: None }
+        Self {
+            owner,
+            source: None,
+            columns: Vec::new(),
+            dedup: None,
+            awaiting_refresh: Vec::new(),
+            last_mode: None,
+            job: None,
+        }
+    }
+
+    pub fn source_name(&self) -> &str {
+        self.source.as_ref().map_or(&self.owner.stream, |source| &source.name)
     }
 
     pub fn amend(&mut self, amendment: &Amendment) {

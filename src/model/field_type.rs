@@ -1,5 +1,7 @@
 //! A field's type: the column that it gets, and the columns that it is content with.
 
+use serde::Deserialize;
+
 use super::column::Capacity;
 use super::kind::Kind;
 use super::types::Types;
@@ -31,6 +33,16 @@ impl Reading {
     }
 }
 
+/// What a field's numbers count since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EpochUnit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct FieldType {
     /// That of a new column.
@@ -40,11 +52,21 @@ pub struct FieldType {
     is_big_integer: bool,
     /// Its strings, or those in its array.
     pub is_base64: bool,
+    /// By the config, in place of the schema's.
+    pub is_chosen: bool,
+    pub epoch: Option<EpochUnit>,
 }
 
 impl FieldType {
     /// For a key or cursor that the schema leaves out. Any column that it has will do.
-    pub const UNDECLARED: Self = Self { kind: Kind::Json, readings: None, is_big_integer: false, is_base64: false };
+    pub const UNDECLARED: Self = Self {
+        kind: Kind::Json,
+        readings: None,
+        is_big_integer: false,
+        is_base64: false,
+        is_chosen: false,
+        epoch: None,
+    };
 
     pub fn new(full: Reading, plain: Reading, is_big_integer: bool, is_base64: bool) -> Self {
         // Of a union, Airbyte's type may be the better: text, for a string that need not be a decimal.
@@ -53,7 +75,11 @@ impl FieldType {
         } else {
             full.kind
         };
-        Self { kind, readings: Some([full, plain]), is_big_integer, is_base64 }
+        Self { kind, readings: Some([full, plain]), is_big_integer, is_base64, ..Self::UNDECLARED }
+    }
+
+    pub fn chosen(kind: Kind, is_big_integer: bool, epoch: Option<EpochUnit>) -> Self {
+        Self { is_chosen: true, epoch, ..Self::new(Reading::of([kind]), Reading::of([kind]), is_big_integer, false) }
     }
 
     pub fn is_declared(&self) -> bool {
@@ -71,8 +97,12 @@ impl FieldType {
 
     /// Where numbers are floats, integers hold more digits.
     pub fn in_database(&self, types: &dyn Types) -> Self {
-        let needs_integer = self.is_big_integer && types.sql_type(Kind::Number).capacity == Capacity::Float64;
-        Self { kind: if needs_integer { Kind::Integer } else { self.kind }, ..self.clone() }
+        match self.is_big_integer.then(|| types.sql_type(Kind::Number).capacity) {
+            Some(Capacity::Float64) => Self { kind: Kind::Integer, ..self.clone() },
+            // Only text holds more than 64 bits exactly.
+            Some(Capacity::IntegerOrFloat) if self.is_chosen => Self::chosen(Kind::Text, false, None),
+            _ => self.clone(),
+        }
     }
 
     /// The kind that a column of kind `current` must become. One that holds the field by either reading stays.

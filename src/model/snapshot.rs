@@ -6,6 +6,7 @@ use super::column::TableName;
 use super::definition::{Definition, Owner};
 use super::names;
 use super::stage::Stage;
+use super::stream::StreamId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
@@ -28,6 +29,8 @@ pub struct Snapshot {
     entries: HashMap<Owner, Entry>,
     /// By folded name.
     owners: HashMap<String, Owner>,
+    /// The tables of streams that a config has renamed, by the source's name.
+    renamed: HashMap<StreamId, Vec<String>>,
 }
 
 /// Stands for a table in the names of its staging tables.
@@ -45,6 +48,7 @@ impl Snapshot {
             stages: HashMap::new(),
             entries: HashMap::new(),
             owners: HashMap::new(),
+            renamed: HashMap::new(),
         }
     }
 
@@ -57,6 +61,9 @@ impl Snapshot {
     }
 
     pub fn add_entry(&mut self, entry: Entry) {
+        if let Some(source) = &entry.definition.source {
+            self.renamed.entry(source.clone()).or_default().push(entry.table.clone());
+        }
         self.owners.insert(self.fold(&entry.table), entry.definition.owner.clone());
         self.entries.insert(entry.definition.owner.clone(), entry);
     }
@@ -77,6 +84,10 @@ impl Snapshot {
 
     pub fn entry_of_table(&self, name: &str) -> Option<&Entry> {
         self.entries.get(self.owners.get(&self.fold(name))?)
+    }
+
+    pub fn renamed_tables(&self, source: &StreamId) -> &[String] {
+        self.renamed.get(source).map_or(&[], Vec::as_slice)
     }
 
     pub fn is_owned(&self, name: &str) -> bool {

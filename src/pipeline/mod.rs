@@ -6,8 +6,10 @@ mod batch;
 mod budget;
 mod buffer;
 mod caller;
+mod changes;
 mod checkpoints;
 mod completion;
+mod limits;
 mod memory_limit;
 mod publishing;
 mod read_ahead;
@@ -100,6 +102,7 @@ pub fn run(
         warn!("Cannot clear this sync's commit tokens, which a later sync will remove: {fault}");
     }
     read.and(ended).and_then(|()| run.caller.check()).and_then(|()| summary::account(&run, &reader.streams))?;
+    limits::check(&run, &reader.streams, "The table refused the last of them as the others were published")?;
     info!("{}", verdict::line(&run.metrics, rules.settings, rules.types.limits().writers));
     Ok(())
 }

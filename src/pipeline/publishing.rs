@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Run;
 use super::buffer::Buffer;
 use super::checkpoints::Hold;
 use super::schedule::{Job, Work};
 use super::writers::Writers;
+use super::{Run, limits};
 use crate::error::transient_error;
 use crate::model::stream::Replaces;
 use crate::store::Timing;
@@ -43,6 +43,7 @@ impl<'a> Publishing<'a> {
             due: VecDeque::new(),
             is_due: vec![false; run.tables.len()],
         };
+        limits::holds(run).for_each(|hold| run.checkpoints().hold(hold));
         (0..run.tables.len())
             .filter(|&stream| run.tables[stream].has_staged_rows())
             .for_each(|stream| publishing.note_row(stream));
@@ -80,6 +81,7 @@ impl<'a> Publishing<'a> {
             let members = &self.run.tables[first].group.members;
             if members.iter().all(|&member| self.replacements[member] == Replacement::None)
                 && !self.waits_for_state(first)
+                && !self.run.tables[first].is_on_trial()
             {
                 self.submit(buffer, members.to_vec(), Timing::Interim);
             }
@@ -93,7 +95,8 @@ impl<'a> Publishing<'a> {
     /// A table that is related to no other is published at once.
     pub fn complete(&mut self, buffer: &mut Buffer, stream: usize) {
         self.replacements[stream] = Replacement::Complete;
-        if self.run.tables[stream].group.members.len() == 1 && !self.waits_for_state(stream) {
+        let table = &self.run.tables[stream];
+        if table.group.members.len() == 1 && !self.waits_for_state(stream) && !table.is_on_trial() {
             self.submit(buffer, vec![stream], Timing::Final);
         }
     }
@@ -122,7 +125,9 @@ impl<'a> Publishing<'a> {
 
     /// Call last, however the reading has ended.
     pub fn abandon_the_rest(&self) {
-        for stream in (0..self.replacements.len()).filter(|&stream| self.replacements[stream] != Replacement::None) {
+        let is_left =
+            |&stream: &usize| self.replacements[stream] != Replacement::None || self.run.tables[stream].is_on_trial();
+        for stream in (0..self.replacements.len()).filter(is_left) {
             self.writers.submit(Job {
                 lane: self.run.tables[stream].group.members[0],
                 stream,

@@ -9,6 +9,7 @@ use tracing::{error, info, warn};
 
 use super::batch::{Origin, Rejected};
 use super::buffer::Buffer;
+use super::changes::Changes;
 use super::completion::{Ending, Evidence, is_for_custom_connector};
 use super::publishing::Publishing;
 use super::source_counts::SourceCounts;
@@ -16,7 +17,7 @@ use super::source_names::SourceNames;
 use super::state_queues::Waiting;
 use super::work::REJECTION_HINT;
 use super::writers::Writers;
-use super::{Run, SourceEnd};
+use super::{Run, SourceEnd, limits};
 use crate::airbyte::lines::{Line, Lines, Progress};
 use crate::airbyte::message::{self, Message, Record};
 use crate::airbyte::source_report::{SourceError, SourceLog};
@@ -50,6 +51,7 @@ type Positions<'a> = foldhash::HashMap<(&'a str, Option<&'a str>), usize>;
 pub struct StreamProgress {
     pub read: u64,
     pub undeclared: Undeclared,
+    pub changes: Changes,
     /// Records that no STATE has counted yet.
     uncounted: u64,
 }
@@ -109,11 +111,17 @@ impl<'a> Reader<'a> {
             let progress = self.waiting_for(Wait::Source, || lines.wait(timeout))?;
             self.check_still_wanted()?;
             if progress == Progress::End {
+                self.run.metrics.note_input();
                 break;
             }
+            let mut has_line = false;
             while lines.next(|line| self.take(&line))?.is_some() {
                 // A record larger than the budget is written before the next line takes up memory beside it.
                 self.make_room(0)?;
+                has_line = true;
+            }
+            if has_line {
+                self.run.metrics.note_input();
             }
         }
         if self.saw_text && !self.saw_known_message {
@@ -228,7 +236,10 @@ impl<'a> Reader<'a> {
         let batch = self.buffer.batch_for(stream, line.number, bytes);
         match self.rows.write(table.stream_layout(), record, &mut progress.undeclared, &mut batch.rows.bytes) {
             Ok(changed_values) => {
-                batch.changed_values += changed_values;
+                if changed_values > 0 {
+                    batch.changed_values += changed_values;
+                    progress.changes.add_record(self.rows.changed_fields());
+                }
                 batch.rows.note_omitted(self.rows.omitted());
                 batch.add_row(origin, bytes, quarantines.then(|| row::data_text(record)));
             }
@@ -316,6 +327,7 @@ impl<'a> Reader<'a> {
         info!("End of input after {} records", self.records);
         self.learn_how_the_source_ended();
         self.check_still_wanted()?;
+        self.pass_limits()?;
         let (mut result, mut has_failed) = (Ok(()), vec![false; self.streams.len()]);
         for (stream, table) in self.run.tables.iter().enumerate() {
             if self.publishing.awaits_completion(stream) {
@@ -334,6 +346,24 @@ impl<'a> Reader<'a> {
             Some(error) => Err(failure(error.failure_type, format!("The source failed: {}", error.text))),
             None => Ok(()),
         }
+    }
+
+    /// The database may reject any row, so all are loaded first.
+    fn pass_limits(&mut self) -> anyhow::Result<()> {
+        if !self.run.rules.settings.limits_losses() {
+            return Ok(());
+        }
+        let is_loaded = || {
+            let mut streams = self.run.tallies.iter().zip(&self.streams);
+            streams.all(|(tally, progress)| tally.written() as u64 + tally.quarantined() >= progress.read)
+        };
+        while !is_loaded() {
+            self.waiting_for(Wait::Drain, || self.writers.wait_until(POLL, is_loaded));
+            self.check_still_wanted()?;
+        }
+        limits::check(self.run, &self.streams, "No row of this sync was published, and no STATE acknowledged")?;
+        self.run.tables.iter().for_each(|table| table.end_trial());
+        limits::holds(self.run).try_for_each(|hold| self.run.checkpoints().release(hold))
     }
 
     fn learn_how_the_source_ended(&mut self) {

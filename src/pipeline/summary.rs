@@ -17,12 +17,14 @@ pub fn warn_of_losses(run: &Run, streams: &[StreamProgress]) {
         }
         if tally.changed_values() > 0 {
             warn!(
-                "Values that did not fit {name}: {}. _airbyte_meta.changes names each in its row. \
-                 To store such values from now on, alter their columns to a wider type",
-                tally.changed_values()
+                "Values that did not fit {name}: {} ({}). _airbyte_meta.changes names each in its row. \
+                 To store such values from now on, give their fields a wider type in the streams setting, such as \
+                 \"type\": \"big_integer\" or \"string\", or alter their columns",
+                tally.changed_values(),
+                progress.changes.summary()
             );
         }
-        let quarantined = tally.quarantined();
+        let quarantined = tally.quarantined() + tally.quarantined_earlier();
         if quarantined > 0 {
             warn!(
                 "Rejected rows of the {id}: {quarantined}. They are in {}",
@@ -41,11 +43,16 @@ pub fn account(run: &Run, streams: &[StreamProgress]) -> anyhow::Result<()> {
                 .context(table.spec.id.clone());
         }
         if *read > 0 {
-            // Rows that an earlier run staged may be among the quarantined.
-            let written = written.max(0);
             info!(
                 off_screen = true,
                 "{}: {read} records read, {written} written, {quarantined} quarantined", table.name
+            );
+        }
+        if table.taken_over() > 0 {
+            info!(
+                "{}: {} rows taken over from an earlier sync, and not counted as written",
+                table.name,
+                table.taken_over()
             );
         }
     }

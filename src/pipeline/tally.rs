@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 
 #[derive(Default)]
 pub struct Tally {
-    /// Below 0 if rows that an earlier run staged were quarantined.
     written: AtomicI64,
     quarantined: AtomicU64,
+    /// Of the rows that earlier runs staged.
+    quarantined_earlier: AtomicU64,
     changed_values: AtomicU64,
 }
 
@@ -24,10 +25,18 @@ impl Tally {
         self.changed_values.fetch_add(values, Relaxed);
     }
 
-    /// For rows that were staged, and then rejected by the table.
-    pub fn withdraw(&self, rows: u64) {
-        self.written.fetch_sub(rows as i64, Relaxed);
-        self.add_quarantined(rows);
+    /// For rows that were staged, and then rejected by the table. A merge does not tell whose they were, so they count
+    /// as this run's as far as it has written any. Returns how many do.
+    pub fn withdraw(&self, rows: u64) -> u64 {
+        let own = rows.min(self.written() as u64);
+        self.written.fetch_sub(own as i64, Relaxed);
+        self.add_quarantined(own);
+        self.quarantined_earlier.fetch_add(rows - own, Relaxed);
+        own
+    }
+
+    pub fn quarantined_earlier(&self) -> u64 {
+        self.quarantined_earlier.load(Relaxed)
     }
 
     pub fn written(&self) -> i64 {

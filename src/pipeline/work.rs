@@ -55,8 +55,9 @@ fn publish(run: &Run, store: &mut dyn Store, streams: &[usize], timing: Timing) 
     });
     let quarantined = lifecycle::publish(store, run.rules, &members.collect::<Vec<_>>(), timing)?;
     for (&stream, rows) in streams.iter().zip(quarantined) {
-        run.tallies[stream].withdraw(rows);
-        run.metrics.tables[stream].withdraw(rows);
+        let own = run.tallies[stream].withdraw(rows);
+        run.metrics.tables[stream].withdraw(own);
+        run.metrics.tables[stream].add([(Metric::RejectedRows, (rows - own) as usize)]);
     }
     Ok(())
 }

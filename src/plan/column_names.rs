@@ -32,6 +32,12 @@ impl<'a> ColumnNames<'a> {
         self.taken_in_any_case.insert(name.to_lowercase());
     }
 
+    pub fn take_if_free(&mut self, name: &str) -> bool {
+        let is_free = !self.taken_in_any_case.contains(&name.to_lowercase());
+        self.take(name);
+        is_free
+    }
+
     fn next(&mut self, path: &[String], style: Style) -> String {
         let types = self.rules.types;
         // Airbyte's current connectors keep names apart by more than case, even where the database would not need it.

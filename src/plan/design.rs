@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::column_names::ColumnNames;
 use super::shape::{Shape, read_as};
-use super::{comparison, user_types};
+use super::{chosen, comparison, user_types};
 use crate::error::config_error;
 use crate::model::column::{Column, Fill, SqlType};
 use crate::model::definition::{Mapping, MergeKey};
@@ -60,21 +60,30 @@ impl<'a> Designer<'a> {
         let wanted = self.wanted();
         let mut mappings: IndexMap<_, _> =
             self.remembered.iter().map(|mapping| (mapping.path.clone(), mapping.clone())).collect();
-        let unnamed: Vec<&[String]> =
-            wanted.keys().filter(|path| !mappings.contains_key(*path)).map(Vec::as_slice).collect();
-        let names = ColumnNames::new(self.rules, self.remembered.iter().map(|mapping| mapping.column.as_str()));
+        let mut names = ColumnNames::new(self.rules, self.remembered.iter().map(|mapping| mapping.column.as_str()));
+        let chosen_names = chosen::columns(self, &mut names)?;
+        let chosen_name = |path: &[String]| chosen_names.get(path[0].as_str()).filter(|_| path.len() == 1);
+        let is_unnamed = |path: &&Vec<String>| !mappings.contains_key(*path) && chosen_name(path).is_none();
+        let unnamed: Vec<&[String]> = wanted.keys().filter(is_unnamed).map(Vec::as_slice).collect();
         let mut new_names = names.assign(&unnamed, self.shapes).into_iter();
 
         let (mut columns, mut slots, mut overflow) = (Vec::new(), Vec::new(), Vec::new());
         let mut room = Room::of(self);
         for (path, wanted) in wanted {
             let known = mappings.get(&path);
-            let name = known.map(|mapping| mapping.column.clone()).or_else(|| new_names.next()).unwrap_or_default();
+            let name = chosen_name(&path)
+                .or(known.map(|mapping| &mapping.column))
+                .cloned()
+                .or_else(|| new_names.next())
+                .unwrap_or_default();
             let remembered = known.map(|mapping| mapping.kind);
             let (kind, mut sql_type) = match user_types::find(self, &name, remembered, wanted.field_type)? {
                 Some(sql_type) => (Kind::Other, sql_type),
                 None => self.column_type(&name, remembered, &wanted).map(|sql_type| (sql_type.kind, sql_type))?,
             };
+            if let Some(field_type) = wanted.field_type.filter(|field_type| field_type.is_chosen) {
+                chosen::check_type(self, &wanted.slot, field_type, &name, kind, &sql_type)?;
+            }
             // We spell times alike only in a column that we made for them.
             if matches!(kind, Kind::Text | Kind::Other) {
                 let declared = wanted.field_type.map(|field_type| field_type.kind_in(sql_type.kind));
@@ -147,6 +156,7 @@ impl<'a> Designer<'a> {
                 is_key,
                 is_cursor,
                 has_default: false,
+                epoch: field_type.and_then(|field_type| field_type.epoch),
             };
             Some((path, Wanted { slot, field_type }))
         })

@@ -10,6 +10,8 @@ use crate::model::snapshot::{Entry, Snapshot};
 use crate::model::stream::StreamId;
 use crate::row::Rules;
 
+const SOURCE_NAMESPACE: &str = "${SOURCE_NAMESPACE}";
+
 /// The style of new names, then those under which a table may already exist.
 pub fn styles(rules: Rules) -> [Style; 3] {
     match rules.settings.naming {
@@ -18,29 +20,56 @@ pub fn styles(rules: Rules) -> [Style; 3] {
     }
 }
 
+/// The name that a stream's table is made from and remembered by, as a connection of Airbyte's would have sent it.
+pub fn destination(rules: Rules, source: &StreamId) -> StreamId {
+    let (settings, is_blank) = (rules.settings, |text: &str| text.trim().is_empty());
+    let namespace = match settings.namespace_format.as_str() {
+        SOURCE_NAMESPACE => source.namespace.clone(),
+        format => Some(format.replace(SOURCE_NAMESPACE, source.namespace.as_deref().unwrap_or_default()))
+            .filter(|namespace| !is_blank(namespace)),
+    };
+    match chosen_table(rules, source) {
+        // Without schemas, the namespace would go before the name.
+        Some(table) => {
+            StreamId { name: table.to_owned(), namespace: namespace.filter(|_| rules.types.limits().has_schemas) }
+        }
+        None if is_blank(&settings.table_prefix) => StreamId { name: source.name.clone(), namespace },
+        None => StreamId { name: format!("{}{}", settings.table_prefix, source.name), namespace },
+    }
+}
+
+fn chosen_table<'a>(rules: Rules<'a>, source: &StreamId) -> Option<&'a str> {
+    rules.settings.stream(source)?.table.as_deref()
+}
+
+/// Its public methods take a stream by the source's name.
 pub struct Placement<'a> {
     rules: Rules<'a>,
     raw: bool,
-    catalog: HashSet<&'a StreamId>,
+    catalog: HashSet<StreamId>,
 }
 
 impl<'a> Placement<'a> {
     pub fn new(rules: Rules<'a>, raw: bool, catalog: impl IntoIterator<Item = &'a StreamId>) -> Self {
-        Self { rules, raw, catalog: catalog.into_iter().collect() }
+        Self { rules, raw, catalog: catalog.into_iter().map(|source| destination(rules, source)).collect() }
     }
 
     fn namespace<'s>(&'s self, stream: &'s StreamId) -> &'s str {
         stream.namespace.as_deref().unwrap_or(self.rules.types.default_namespace())
     }
 
-    pub fn owner(&self, stream: &StreamId) -> Owner {
+    pub fn owner(&self, source: &StreamId) -> Owner {
+        self.owner_named(&destination(self.rules, source))
+    }
+
+    fn owner_named(&self, stream: &StreamId) -> Owner {
         let raw_namespace = self.raw.then(|| self.namespace(stream).to_owned());
         Owner { stream: stream.name.clone(), namespace: stream.namespace.clone(), raw_namespace }
     }
 
     /// The schema for a new table comes first.
-    pub fn schema_candidates(&self, stream: &StreamId) -> Vec<String> {
-        let types = self.rules.types;
+    pub fn schema_candidates(&self, source: &StreamId) -> Vec<String> {
+        let (types, stream) = (self.rules.types, destination(self.rules, source));
         if !types.limits().has_schemas {
             return vec![String::new()];
         }
@@ -56,20 +85,21 @@ impl<'a> Placement<'a> {
         styles.iter().map(spell).filter(|schema| seen.insert(schema.clone())).collect()
     }
 
-    pub fn remembered<'i>(&self, snapshot: &'i Snapshot, stream: &StreamId) -> Option<&'i Entry> {
-        snapshot.entry(&self.owner(stream)).or_else(|| {
+    pub fn remembered<'i>(&self, snapshot: &'i Snapshot, source: &StreamId) -> Option<&'i Entry> {
+        let stream = &destination(self.rules, source);
+        snapshot.entry(&self.owner_named(stream)).or_else(|| {
             // Naming the default namespace, or ceasing to, makes no new stream.
             let (types, name) = (self.rules.types, stream.name.clone());
             let twin =
                 StreamId { name, namespace: stream.namespace.is_none().then(|| types.default_namespace().to_owned()) };
             let same_place =
                 self.namespace(stream) == self.namespace(&twin) || (types.limits().has_schemas && !self.raw);
-            snapshot.entry(&self.owner(&twin)).filter(|_| same_place && !self.catalog.contains(&twin))
+            snapshot.entry(&self.owner_named(&twin)).filter(|_| same_place && !self.catalog.contains(&twin))
         })
     }
 
-    fn first_free(&self, snapshot: &Snapshot, claimed: &HashSet<String>, stream: &StreamId, style: Style) -> String {
-        let types = self.rules.types;
+    fn first_free(&self, snapshot: &Snapshot, claimed: &HashSet<String>, source: &StreamId, style: Style) -> String {
+        let (types, stream) = (self.rules.types, &destination(self.rules, source));
         let (qualifier, name) = match self.raw {
             true => {
                 (Some(&self.rules.settings.raw_data_schema), leftovers::raw_table(self.namespace(stream), &stream.name))
@@ -104,6 +134,24 @@ impl<'a> Placement<'a> {
         self.styles()
             .into_iter()
             .find_map(|style| snapshot.find(&self.first_free(snapshot, claimed, stream, style)).map(str::to_owned))
+    }
+
+    /// The tables that this stream has been given under other settings.
+    pub fn other_tables<'i>(&self, snapshot: &'i Snapshot, source: &StreamId) -> Vec<&'i String> {
+        let is_other = |entry: &&Entry| entry.definition.source.is_none() && !self.catalog.contains(source);
+        let plain = snapshot.entry(&self.owner_named(source)).filter(is_other).map(|entry| &entry.table);
+        plain.into_iter().chain(snapshot.renamed_tables(source)).collect()
+    }
+
+    /// The table that the config asks for, if it is not this stream's to have. `table` is the one that it would get.
+    pub fn refused_choice(&self, snapshot: &Snapshot, source: &StreamId, table: &str) -> Option<&'a str> {
+        let chosen = chosen_table(self.rules, source)?;
+        let is_spelling = |&style: &Style| self.rules.types.spell_table(chosen, style).eq_ignore_ascii_case(table);
+        let is_granted = match self.remembered(snapshot, source) {
+            Some(entry) => entry.definition.source_name() == source.name,
+            None => self.raw || self.styles().iter().any(is_spelling),
+        };
+        (!is_granted).then_some(chosen)
     }
 
     /// `claimed` holds the folded names given out since the snapshot was read.

@@ -114,7 +114,9 @@ pub fn plan_table(rules: Rules, spec: &StreamSpec, found: Found) -> anyhow::Resu
     let holds_inherited_key = |leftover: &Leftover| {
         leftover.part.stage.status == Status::Inherited && leftover.part.stage.contents.key.is_some()
     };
+    let is_renamed = (&found.owner.stream, &found.owner.namespace) != (&spec.id.name, &spec.id.namespace);
     let definition = Definition {
+        source: is_renamed.then(|| spec.id.clone()),
         owner: stored.map_or(found.owner, |stored| stored.owner.clone()),
         columns: std::mem::take(&mut design.mappings),
         dedup: design.key.as_ref().filter(|_| !leftovers.iter().any(holds_inherited_key)).or(last_key).cloned(),

@@ -7,7 +7,7 @@ use super::fields::{self, Undeclared};
 use super::layout::{Bundle, DELETED_AT_FIELD, Slot};
 use super::meta::{Loss, Meta};
 use super::placeholder::is_placeholder;
-use super::{Rules, StreamLayout, Unstorable};
+use super::{Rules, StreamLayout, Unstorable, coerce_epoch};
 use crate::airbyte::message::Record;
 use crate::config::DeletionMode;
 use crate::model::column::{Capacity, Column};
@@ -198,9 +198,10 @@ impl<'a> Row<'a> {
             let value = value.filter(|_| gap.is_none()).unwrap_or("null");
             let is_displaced = (index >= self.spill_from && self.may_move(slot))
                 || (self.dropped.contains(&slot.field) && !slot.identifies_row());
-            let (mut cell, loss) = match is_displaced && value != "null" {
-                true => (Cell::Null, Some(Loss::RowTooLarge)),
-                false => coerce(value, &column.sql_type, limits, slot.identifies_row(), scratch),
+            let (mut cell, loss) = match slot.epoch {
+                _ if is_displaced && value != "null" => (Cell::Null, Some(Loss::RowTooLarge)),
+                Some(unit) => coerce_epoch::moment(value, unit, &column.sql_type, limits, scratch),
+                None => coerce(value, &column.sql_type, limits, slot.identifies_row(), scratch),
             };
             if let Some(loss) = loss {
                 self.check_identity(slot, column, loss)?;
@@ -267,7 +268,9 @@ impl<'a> Row<'a> {
         let (field, sql_type) = (self.label(slot), &column.sql_type.name);
         match loss.nulls() {
             _ if slot.is_key => {
-                Err(Unstorable(format!("its primary key {field:?} cannot be stored exactly as {sql_type}")))
+                let is_big = loss == Loss::TooLarge && column.kind() == Kind::Integer;
+                let mend = if is_big { " (the streams setting can give it the type big_integer)" } else { "" };
+                Err(Unstorable(format!("its primary key {field:?} cannot be stored exactly as {sql_type}{mend}")))
             }
             true if slot.is_cursor => Err(Unstorable(format!("its cursor {field:?} cannot be stored as {sql_type}"))),
             _ => Ok(()),

@@ -1,6 +1,7 @@
 //! The columns that a run writes, and which part of a record fills each.
 
 use crate::model::column::Column;
+use crate::model::field_type::EpochUnit;
 use crate::model::kind::Kind;
 use crate::model::names::Style;
 use crate::model::types::Types;
@@ -54,6 +55,7 @@ pub struct Slot {
     pub is_cursor: bool,
     /// The database fills the column for a record that lacks the field.
     pub has_default: bool,
+    pub epoch: Option<EpochUnit>,
 }
 
 impl Slot {

@@ -44,15 +44,18 @@ pub struct Meta {
     /// Past this length, entries come with an empty `original`, so that the whole still fits its column.
     room_for_originals: usize,
     pub losses: u64,
+    /// Those of the losses that have an entry.
+    pub fields: Vec<String>,
 }
 
 impl Meta {
     pub fn new() -> Self {
-        Self { text: String::new(), charset: Charset::UNICODE, room_for_originals: 0, losses: 0 }
+        Self { text: String::new(), charset: Charset::UNICODE, room_for_originals: 0, losses: 0, fields: Vec::new() }
     }
 
     pub fn start(&mut self, sync_id: i64, earlier: &[&RawValue], limits: &Limits, charset: Charset) {
         (self.charset, self.losses, self.room_for_originals) = (charset, 0, limits.json_bytes / 2);
+        self.fields.clear();
         self.text.clear();
         self.text.shrink_to(1 << 16);
         self.text.extend(["{\"sync_id\":", itoa::Buffer::new().format(sync_id), ",\"changes\":["]);
@@ -73,6 +76,7 @@ impl Meta {
 
     pub fn note(&mut self, field: &str, loss: Loss, original: &str) {
         self.losses += 1;
+        self.fields.push(cut(field, ORIGINAL_BYTES).to_owned());
         self.separate();
         let mut field = cut(field, ORIGINAL_BYTES).into();
         self.charset.restrict(&mut field);

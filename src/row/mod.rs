@@ -2,6 +2,7 @@
 
 mod coerce;
 mod coerce_array;
+mod coerce_epoch;
 mod coerce_form;
 mod coerce_number;
 mod coerce_time;
@@ -72,6 +73,11 @@ impl<'a> RowWriter<'a> {
     /// The positions of the columns that the last row has no cell for.
     pub fn omitted(&self) -> &[usize] {
         &self.gaps.omitted
+    }
+
+    /// The fields whose values were changed in the last row.
+    pub fn changed_fields(&self) -> &[String] {
+        &self.meta.fields
     }
 
     /// A text that sorts after the raw id of every row so far, and before those to come.

@@ -13,6 +13,7 @@ use sqlx::Connection;
 use sqlx::error::DatabaseError;
 use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::info;
 
 use super::authorities;
 use super::route::{Route, Target};
@@ -36,6 +37,11 @@ pub trait Driver: Connection + Sized {
     fn requiring_tls(options: &Self::Options) -> Self::Options;
 
     async fn first_value(&mut self, sql: &str) -> sqlx::Result<Option<String>>;
+
+    /// After an answer that is not of this protocol: what to tell the user, if that of another is recognised.
+    async fn other_server(_options: &Self::Options, _entrance: Option<SocketAddr>) -> Option<&'static str> {
+        None
+    }
 }
 
 type ReadError = dyn Fn(&(dyn DatabaseError + 'static)) -> DbError + Send + Sync;
@@ -121,6 +127,11 @@ impl<C: Driver> Endpoint<C> {
             {
                 return Err(LoginFailure::unanswered(Class::Config, self.unencrypted_refusal()));
             }
+            if matches!(error, sqlx::Error::Protocol(_))
+                && let Some(mend) = C::other_server(&options, target.address).await
+            {
+                return Err(LoginFailure::unanswered(Class::Config, mend));
+            }
             refusal = LoginFailure { error: self.classify(&error), by_server: error.as_database_error().is_some() };
             if !is_unreachable(&error) {
                 break;
@@ -152,14 +163,15 @@ impl<C: Driver> Endpoint<C> {
     }
 
     /// Returns once the server has shown no sign of the statement for too long. It may take `transit` to get there.
-    async fn watch(&self, activity: Option<&str>, transit: Duration) -> DbError {
+    async fn watch(&self, activity: Option<&str>, waits: &[String], transit: Duration) -> DbError {
+        let started = Instant::now();
         let limit = self.route.stall_timeout;
         let (mut answer_due, mut work_due) = (Instant::now() + limit, Instant::now() + limit + transit);
         let mut unseen_due = work_due + limit * UNSEEN_STALLS;
         let symptom = loop {
             sleep(limit / 4).await;
             let found = match timeout_at(answer_due.max(Instant::now() + limit / 2), self.log_in()).await {
-                Ok(Ok(second)) => probe(second, activity, limit / 4).await,
+                Ok(Ok(second)) => probe(second, activity, waits, started, limit / 4).await,
                 // It is alive, though too busy to tell us more.
                 Ok(Err(refusal)) if refusal.by_server => Activity::Working,
                 _ if Instant::now() < answer_due => continue,
@@ -194,12 +206,21 @@ fn is_unreachable(error: &sqlx::Error) -> bool {
 }
 
 /// Idle only if the server says so: behind a pooler, the question may wait for the very statement that it is about.
-async fn probe(mut second: impl Driver, activity: Option<&str>, limit: Duration) -> Activity {
+async fn probe(
+    mut second: impl Driver,
+    activity: Option<&str>,
+    waits: &[String],
+    started: Instant,
+    limit: Duration,
+) -> Activity {
     let answer = timeout(limit, async {
         let value = match activity {
             Some(sql) => second.first_value(sql).await.ok(),
             None => None,
         };
+        if matches!(&value, Some(Some(value)) if value == "working") {
+            log_waits(&mut second, waits, started).await;
+        }
         let _ = second.close().await;
         value
     });
@@ -207,6 +228,16 @@ async fn probe(mut second: impl Driver, activity: Option<&str>, limit: Duration)
         Ok(Some(None)) => Activity::Idle,
         Ok(Some(Some(value))) if value == "unseen" => Activity::Unseen,
         _ => Activity::Working,
+    }
+}
+
+async fn log_waits(second: &mut impl Driver, waits: &[String], started: Instant) {
+    for sql in waits {
+        // A query fails if this user may not see other sessions, or this server has no such view.
+        if let Ok(Some(wait)) = second.first_value(sql).await {
+            let wait = wait.replace(char::is_control, " ");
+            return info!("After {} s, a statement {wait}", started.elapsed().as_secs());
+        }
     }
 }
 
@@ -218,6 +249,8 @@ pub struct WatchedConnection<C: Driver> {
     /// A query for another connection. It gives `working` while the server works for this one, `unseen` if it cannot
     /// tell, and else no row. Without it, a server that accepts logins is taken to be working.
     pub activity: Option<String>,
+    /// Queries for another connection. The first to give a row says what a statement of this one waits for.
+    pub waits: Vec<String>,
 }
 
 impl<C: Driver> WatchedConnection<C> {
@@ -234,7 +267,13 @@ impl<C: Driver> WatchedConnection<C> {
                 message,
             )
         })?;
-        Ok(Self { connection: Some(connection), runtime, endpoint: endpoint.clone(), activity: None })
+        Ok(Self {
+            connection: Some(connection),
+            runtime,
+            endpoint: endpoint.clone(),
+            activity: None,
+            waits: Vec::new(),
+        })
     }
 
     pub fn note_commit(&self) {
@@ -249,7 +288,7 @@ impl<C: Driver> WatchedConnection<C> {
             tokio::select! {
                 biased;
                 answer = exchange(&mut connection) => Ok(answer),
-                stalled = self.endpoint.watch(self.activity.as_deref(), transit_time(bytes)) => Err(stalled),
+                stalled = self.endpoint.watch(self.activity.as_deref(), &self.waits, transit_time(bytes)) => Err(stalled),
             }
         })?;
         // Otherwise each connection keeps a buffer the size of the largest statement that it ever sent.

@@ -10,7 +10,8 @@ pub fn line<'a>(period: &str, tables: impl Iterator<Item = (&'a str, &'a Figures
         format!(
             "{name} ({} of write time, {}, {})",
             ranking.share(figures),
-            units::counted(figures[Metric::WrittenRows], "row"),
+            // A merge may withdraw rows that an earlier interval counted.
+            units::counted(figures[Metric::WrittenRows].max(0), "row"),
             units::figure(figures, Metric::WrittenBytes)
         )
     };

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Figures, Metric};
 
@@ -21,6 +21,8 @@ struct State {
     increment: Figures,
     writers: i64,
     timed_until: Instant,
+    /// When the first writer began, or one last finished.
+    progressed_at: Instant,
 }
 
 impl State {
@@ -33,7 +35,13 @@ impl State {
 impl Meter {
     pub fn new(table: String) -> Self {
         let (total, increment) = (Figures::default(), Figures::default());
-        let state = Mutex::new(State { total, increment, writers: 0, timed_until: Instant::now() });
+        let state = Mutex::new(State {
+            total,
+            increment,
+            writers: 0,
+            timed_until: Instant::now(),
+            progressed_at: Instant::now(),
+        });
         Self { table, retries: Arc::default(), estimate: AtomicU64::new(0), state }
     }
 
@@ -62,7 +70,17 @@ impl Meter {
     }
 
     pub(super) fn add_writers(&self, change: i64) {
-        self.state().writers += change;
+        let mut state = self.state();
+        if change < 0 || state.writers == 0 {
+            state.progressed_at = state.timed_until;
+        }
+        state.writers += change;
+    }
+
+    /// `None` if no writer is at work on the table.
+    pub(super) fn unanswered_for(&self) -> Option<Duration> {
+        let state = self.state();
+        (state.writers > 0).then(|| state.progressed_at.elapsed())
     }
 
     pub fn total(&self) -> Figures {

@@ -9,6 +9,7 @@ mod monitor;
 mod openmetrics;
 mod progress;
 pub mod ranking;
+mod stall;
 pub mod units;
 pub mod verdict;
 
@@ -43,6 +44,8 @@ pub struct Metrics {
     busy_writers: AtomicUsize,
     started: Instant,
     waited_nanos: [AtomicU64; 4],
+    /// The wait for the source, as of the last input.
+    waited_at_input: AtomicU64,
 }
 
 impl Metrics {
@@ -56,6 +59,7 @@ impl Metrics {
             busy_writers: AtomicUsize::new(0),
             started,
             waited_nanos: Default::default(),
+            waited_at_input: AtomicU64::new(0),
         };
         metrics.add_wait(Wait::Setup, started);
         metrics
@@ -67,6 +71,14 @@ impl Metrics {
 
     fn waited(&self, wait: Wait) -> Duration {
         Duration::from_nanos(self.waited_nanos[wait as usize].load(Relaxed))
+    }
+
+    pub fn note_input(&self) {
+        self.waited_at_input.store(self.waited_nanos[Wait::Source as usize].load(Relaxed), Relaxed);
+    }
+
+    fn silence(&self) -> Duration {
+        self.waited(Wait::Source).saturating_sub(Duration::from_nanos(self.waited_at_input.load(Relaxed)))
     }
 
     /// For the reading thread only.

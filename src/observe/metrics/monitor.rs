@@ -9,7 +9,7 @@ use tracing::{info, warn};
 
 use super::file::MetricsFile;
 use super::progress::Progress;
-use super::{Figures, Meter, Metrics, hottest, listener, units};
+use super::{Figures, Meter, Metrics, hottest, listener, stall, units};
 use crate::config::Settings;
 
 /// How long the end of a sync waits for a file that blocks, such as a pipe that nobody reads.
@@ -81,6 +81,9 @@ impl Sampler {
                 return;
             }
             if let Some(line) = hottest::line(&period, self.metrics.named(&increments)) {
+                info!("{line}");
+            }
+            if let Some(line) = stall::line(&self.metrics, interval) {
                 info!("{line}");
             }
             while due <= Instant::now() {

@@ -27,7 +27,9 @@ impl From<Error> for DbError {
             ErrorCode::DiskFull | ErrorCode::SystemIoFailure => {
                 return Self::new(
                     Class::Exhausted,
-                    format!("{message}. Check that the disk has room, and any limit on a file's size"),
+                    format!(
+                        "{message}. Check that the disk has room, also in TMPDIR, where a merge sorts, and any limit on a file's size"
+                    ),
                 );
             }
             _ if message.starts_with("no such table") => Class::MissingTable,

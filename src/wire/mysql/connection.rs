@@ -6,6 +6,7 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlRow, MySqlSslMode};
 use sqlx::{AssertSqlSafe, MySqlConnection, Row};
 
 use super::config::Connector;
+use super::waits;
 use crate::store::error::DbResult;
 use crate::store::sql::session::{TextRows, fields};
 use crate::wire::watchdog::{Driver, WatchedConnection};
@@ -46,6 +47,7 @@ impl Connection {
         let own_session = format!("SELECT id, hex({server}), version() FROM {PROCESSES} WHERE id = connection_id()");
         let [id, our_server, version] = fields(self.query(&own_session)?.concat());
         let is_direct = id == claimed_id && id.parse::<u64>().is_ok() && !version.contains("Vitess");
+        self.wire.waits = if is_direct { waits::queries(&id) } else { Vec::new() };
         self.wire.activity = Some(if is_direct {
             // A proxy that splits reads from writes shows us a replica.
             let our_server = our_server.replace(|digit: char| !digit.is_ascii_hexdigit(), "");

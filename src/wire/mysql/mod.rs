@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod connection;
+mod waits;
 
 use crate::store::error::DbError;
 

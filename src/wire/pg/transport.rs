@@ -1,15 +1,20 @@
 //! One connection to any server that speaks Postgres's protocol.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgRow, PgSslMode};
 use sqlx::{AssertSqlSafe, PgConnection, Row};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
 
 use super::config::Connector;
 use crate::store::error::DbResult;
 use crate::store::sql::session::TextRows;
 use crate::wire::route::Route;
 use crate::wire::watchdog::{Driver, WatchedConnection};
+
+const GREETING_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Driver for PgConnection {
     fn through(options: &PgConnectOptions, entrance: SocketAddr) -> PgConnectOptions {
@@ -22,6 +27,20 @@ impl Driver for PgConnection {
 
     async fn first_value(&mut self, sql: &str) -> sqlx::Result<Option<String>> {
         sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(self).await?.first().map(|row| row.try_get_unchecked(0)).transpose()
+    }
+
+    /// MySQL speaks first: a short packet of number 0, with its protocol's version or an error.
+    async fn other_server(options: &PgConnectOptions, entrance: Option<SocketAddr>) -> Option<&'static str> {
+        let greeting = tokio::time::timeout(GREETING_TIMEOUT, async {
+            let mut stream = match entrance {
+                Some(address) => TcpStream::connect(address).await?,
+                None => TcpStream::connect((options.get_host(), options.get_port())).await?,
+            };
+            let mut start = [0; 5];
+            stream.read_exact(&mut start).await.map(|_| start)
+        });
+        matches!(greeting.await, Ok(Ok([_, 0, 0, 0, 10 | 0xff])))
+            .then_some(r#"a MySQL server answers there. Set "dialect": "mysql" in the config, or correct the port"#)
     }
 }
 
@@ -44,6 +63,13 @@ impl Transport {
              OR (query LIKE '{}%' AND state = 'active' AND wait_event IS DISTINCT FROM 'ClientRead') LIMIT 1",
             self.tag
         ));
+        self.wire.waits = vec![format!(
+            "SELECT 'waits for a lock' || coalesce((SELECT ' on ' || min(l.relation::regclass::text) FROM pg_catalog.pg_locks l \
+             WHERE l.pid = a.pid AND (NOT l.granted OR l.locktype = 'tuple')), '') \
+             || ', behind session ' || array_to_string(pg_blocking_pids(a.pid), ', ') FROM pg_catalog.pg_stat_activity a \
+             WHERE query LIKE '{}%' AND wait_event_type = 'Lock' LIMIT 1",
+            self.tag
+        )];
     }
 
     pub fn route(&self) -> &Route {

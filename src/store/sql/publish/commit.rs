@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 
 use super::Transfer;
 use super::chunks::{self, Chunks, split};
+use super::rejections::check_share;
 use crate::model::column::TableName;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::dialect::join;
@@ -78,6 +79,7 @@ pub fn commit(
         let screen_and_apply = |session: &mut dyn Session| {
             let nulls = statements().map(|(transfer, filter)| transfer.quarantine_nulls(session, &filter));
             let quarantined = nulls.sum::<DbResult<u64>>()?;
+            check_share(session, &transfers, quarantined)?;
             apply_each(session).map(|()| quarantined)
         };
         let screened = commit_pieces(db, pieces, |session| work(session, &screen_and_apply));
@@ -88,7 +90,9 @@ pub fn commit(
         let apply_all = |session: &mut dyn Session| {
             session.check_constraints_at_once(table)?;
             let ranges = pieces.iter().flat_map(|piece| piece.ranges().map(|range| (piece.transfer, range)));
-            ranges.map(|(transfer, (chunks, places))| transfer.bisect(session, apply, chunks, places)).sum()
+            let bisected = ranges.map(|(transfer, (chunks, places))| transfer.bisect(session, apply, chunks, places));
+            let quarantined = bisected.sum::<DbResult<u64>>()?;
+            check_share(session, &transfers, quarantined)
         };
         commit_pieces(db, pieces, |session| work(session, &apply_all))
     };

@@ -9,9 +9,30 @@ use crate::model::marks::PENDING;
 use crate::store::Rejection;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::dialect::join;
+use crate::store::sql::merge::ALL_ROWS;
 use crate::store::sql::{Session, quarantine};
 
 const ROWS_READ_AT_ONCE: usize = 100;
+
+/// Call in the transaction that has `quarantined` rows of these transfers to one table, before their stages are retired.
+pub(super) fn check_share(session: &mut dyn Session, transfers: &[&Transfer], quarantined: u64) -> DbResult<u64> {
+    let (Some(first), 1..) = (transfers.first(), quarantined) else { return Ok(quarantined) };
+    let Some(limit) = first.vendor.settings.max_rejected_percent else { return Ok(quarantined) };
+    let mut rows = quarantined;
+    for transfer in transfers {
+        rows += session.count_rows(first.vendor.dialect(), &transfer.part.stage.table, ALL_ROWS)?;
+    }
+    if quarantined as f64 * 100.0 <= limit * rows as f64 {
+        return Ok(quarantined);
+    }
+    let (table, staging) =
+        (&first.target.table, join(transfers, " and ", |transfer| transfer.part.stage.table.to_string()));
+    let message = format!(
+        "{table} refused {quarantined} of {rows} rows, and max_rejected_percent is {limit}. The rows are kept in \
+         {staging}. Change the table or those rows, or raise the limit"
+    );
+    Err(DbError::new(Class::Config, message))
+}
 
 impl Transfer<'_> {
     /// Applies the rows at `places`, and halves the range until each rejected row is found. Returns how many were.

@@ -13,6 +13,7 @@ use self::in_place::InPlace;
 use self::order::Order;
 use super::apply::{Changes, MergeDialect, apply};
 use super::commit::{commit_once, kept_if_rejected};
+use super::rejections::check_share;
 use super::{Transfer, begin, chunks, end, old_rows};
 use crate::model::column::Description;
 use crate::model::stream::Replaces;
@@ -112,6 +113,7 @@ impl Group<'_> {
             let quarantined = apply(session)?;
             session.check_and_defer_constraints()?;
             for (member, &quarantined) in self.members.iter().zip(&quarantined) {
+                check_share(session, &Vec::from_iter(&member.transfers), quarantined)?;
                 end(session, member.publish, &member.transfers, quarantined)?;
             }
             Ok(quarantined)

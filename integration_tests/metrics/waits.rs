@@ -1,0 +1,50 @@
+//! What the log says of a sync that is stuck, or that inherits rows.
+
+use crate::support::*;
+
+every_dialect!(only [sqlite]: a_silent_source_is_named, taken_over_rows_are_counted_apart);
+every_dialect!(only [postgres, mysql]: a_blocked_table_is_named_with_the_session_that_blocks_it);
+
+fn a_silent_source_is_named(db: &Db) {
+    let users = users();
+    let mut running = db.sync(&[&users]).with("metrics_interval_seconds", 0.05).start();
+    running.wait_for_log("Waiting for the source: no input for ");
+    running.close().succeeded().never_printed("Waiting for the database");
+}
+
+fn a_blocked_table_is_named_with_the_session_that_blocks_it(db: &Db) {
+    let users = users();
+    let write = db.sync(&[&users]).with("metrics_interval_seconds", 0.05).with("stall_timeout_seconds", 4);
+    let mut running = write.eager().start();
+    running.send([users.record(json!({"id": 1})), users.state(1)]);
+    running.next_checkpoint();
+
+    let mut lock = db.lock(&users);
+    let session =
+        lock.number(if db.dialect() == "mysql" { "SELECT connection_id()" } else { "SELECT pg_backend_pid()" });
+    running.send(records(&users, [2]));
+    running.wait_for_log(&format!(
+        "lock{}, behind session {session}",
+        match db.dialect() {
+            "mysql" => String::new(),
+            _ => format!(" on {}", super::label(db, &users)),
+        }
+    ));
+    running.wait_for_log(&format!("Waiting for the database: on {} for ", super::label(db, &users)));
+    drop(lock);
+    running.close().succeeded();
+}
+
+fn taken_over_rows_are_counted_apart(db: &Db) {
+    let users = users().dedup(&["id"]);
+    db.create_with_constraint(&users, "CHECK (id >= 0)");
+    db.sync(&[&users]).run(records(&users, [1, -2])).failed("config_error");
+
+    let outcome = db.sync(&[&users]).with("on_rejected_row", "quarantine").run_bytes("");
+    outcome
+        .succeeded()
+        .never_printed("-1 row")
+        .logged("INFO", &["2 rows taken over"])
+        .warned(&["Rejected rows", ": 1."]);
+    assert_eq!(db.ids(&users), [1]);
+}
