@@ -44,7 +44,7 @@ fn a_failed_limit_keeps_the_rows_that_an_earlier_sync_acknowledged(db: &Db) {
     let mut running = db.sync(&[&users]).eager().start();
     running.send([users.record(json!({"id": 1})), users.state(1)]);
     running.next_checkpoint();
-    running.kill();
+    assert_eq!(running.kill().checkpoints(), [1]);
 
     db.sync(&[&users]).with("max_changed_percent", 0).run(a_quarter_changed(&users)).failed("config_error");
     assert_eq!(db.ids(&users), [1]);
