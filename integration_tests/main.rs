@@ -19,6 +19,7 @@ mod postgres;
 mod recipes;
 mod redshift;
 mod schemas;
+mod settings;
 mod simulator;
 mod snowflake;
 mod sqlite;

@@ -32,14 +32,14 @@ pub fn run() -> ExitCode {
     let dialect = cli.dialect.as_deref();
     let result = match &cli.command {
         Command::Spec => spec::run(dialect),
-        Command::Check(config) => return check::run(dialect, &config.path),
-        Command::Write { config, catalog } => write::run(dialect, &config.path, catalog),
+        Command::Check(config) => return check::run(dialect, config),
+        Command::Write { config, catalog } => write::run(dialect, config, catalog),
         Command::Sync(options) => sync::run(dialect, options),
         Command::Reap { directory } => source::reap(directory),
         Command::Load(options) => load::run(dialect, options),
-        Command::Plan { config, catalog } => plan::run(dialect, &config.path, catalog),
-        Command::Status { config, schema, json } => status::run(dialect, &config.path, schema, *json),
-        Command::Replay { config, table, schema } => replay::run(dialect, &config.path, table, schema.as_ref()),
+        Command::Plan { config, catalog } => plan::run(dialect, config, catalog),
+        Command::Status { config, schema, json } => status::run(dialect, config, schema, *json),
+        Command::Replay { config, table, schema } => replay::run(dialect, config, table, schema.as_ref()),
         Command::Report(options) => report::run(options),
     };
     result.inspect_err(failure::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::cli::ConfigFile;
 use super::failure;
 use super::setup::{Connected, Setup};
 use crate::airbyte::catalog::Catalog;
@@ -14,7 +15,7 @@ use crate::observe::metrics::units::counted;
 use crate::plan::TablePlan;
 use crate::store::upkeep::Upkeep;
 
-pub fn run(dialect: Option<&str>, config: &Path, catalog: &Path) -> anyhow::Result<()> {
+pub fn run(dialect: Option<&str>, config: &ConfigFile, catalog: &Path) -> anyhow::Result<()> {
     let setup = Setup::read(dialect, config)?;
     let specs = streams::from_catalog(&Catalog::parse(&read_text_file(catalog, "catalog")?)?, &setup.settings, None)?;
     let Connected { rules, mut store, .. } = setup.connect_to_read()?;

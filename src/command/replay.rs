@@ -1,7 +1,6 @@
-use std::path::Path;
-
 use tracing::warn;
 
+use super::cli::ConfigFile;
 use super::schemas;
 use super::setup::{Connected, Setup};
 use crate::airbyte::output;
@@ -15,7 +14,7 @@ use crate::store::sql::Ledger;
 
 const MOST_REASONS: usize = 20;
 
-pub fn run(dialect: Option<&str>, config: &Path, table: &str, schema: Option<&String>) -> anyhow::Result<()> {
+pub fn run(dialect: Option<&str>, config: &ConfigFile, table: &str, schema: Option<&String>) -> anyhow::Result<()> {
     let mut setup = Setup::read(dialect, config)?;
     // A row that is refused again stays where it is.
     setup.settings.on_rejected_row = OnRejectedRow::Fail;

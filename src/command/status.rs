@@ -1,8 +1,8 @@
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 
 use serde::Serialize;
 
+use super::cli::ConfigFile;
 use super::schemas;
 use super::setup::{Connected, Setup};
 use crate::airbyte::output;
@@ -44,7 +44,12 @@ struct Staged {
     age_seconds: u64,
 }
 
-pub fn run(dialect: Option<&str>, config: &Path, further_schemas: &[String], as_json: bool) -> anyhow::Result<()> {
+pub fn run(
+    dialect: Option<&str>,
+    config: &ConfigFile,
+    further_schemas: &[String],
+    as_json: bool,
+) -> anyhow::Result<()> {
     let Connected { rules, mut store, .. } = Setup::read(dialect, config)?.connect_to_read()?;
     let mut tables = Vec::new();
     for snapshot in schemas::inspect(&mut *store, rules, further_schemas)? {
@@ -75,8 +80,7 @@ fn gather(store: &mut dyn Store, snapshot: &Snapshot) -> DbResult<Vec<TableStatu
     let upkeep = lifecycle::upkeep(store)?;
     let mut last_syncs = upkeep.last_syncs(schema)?;
     for entry in snapshot.entries() {
-        let owner = &entry.definition.owner;
-        let stream = Some(StreamId { name: owner.stream.clone(), namespace: owner.namespace.clone() });
+        let stream = Some(entry.definition.source_id());
         let last_sync = last_syncs.remove(&entry.table).map(|sync| Sync {
             started_at: jiff::Timestamp::from_second((sync.started_millis / 1000) as i64)
                 .unwrap_or_default()

@@ -26,7 +26,7 @@ pub fn run(dialect: Option<&str>, options: &SyncOptions) -> anyhow::Result<()> {
             "A sync's name must be 1 to {LONGEST_NAME} ASCII letters, digits, _, - or ."
         )));
     }
-    let mut setup = Setup::read(dialect, &options.config.path)?;
+    let mut setup = Setup::read(dialect, &options.config)?;
     shutdown::listen(failure::report)?;
     if options.print_catalog {
         let selection = select(&mut Source::new(&options.source, &options.source_config)?, options)?;

@@ -10,8 +10,9 @@ use indexmap::IndexMap;
 use tracing::{info, warn};
 
 pub use self::preview::preview;
-use super::{guards, strays};
+use super::{choices, guards, strays};
 use crate::airbyte::leftovers;
+use crate::config::SchemaChanges;
 use crate::error::transient_error;
 use crate::model::change::{Change, Migration, Task};
 use crate::model::column::{Description, TableName};
@@ -66,11 +67,24 @@ pub fn run_task(store: &mut dyn Store, table: &TableName, task: Task) -> DbResul
 /// Returns a plan for each stream, in order, with its migration made.
 pub fn plan_and_migrate(store: &mut dyn Store, rules: Rules, specs: &[StreamSpec]) -> anyhow::Result<Vec<TablePlan>> {
     let placement = Placement::new(rules, rules.settings.raw_tables, specs.iter().map(|spec| &spec.id));
-    let mut migrator =
-        Migrator { store, rules, placement, schemas: Schemas::default(), logged: HashSet::new(), makes_repairs: true };
+    let mut migrator = Migrator {
+        store,
+        rules,
+        placement,
+        schemas: Schemas::default(),
+        logged: HashSet::new(),
+        makes_repairs: true,
+        warned: HashSet::new(),
+    };
     let mut by_schema: IndexMap<String, Vec<usize>> = IndexMap::new();
     for (position, spec) in specs.iter().enumerate() {
         by_schema.entry(migrator.schema_of(spec).with_context(|| spec.id.clone())?).or_default().push(position);
+    }
+    // A change that is forbidden in the last table must keep the first from changing too.
+    for (schema, positions) in by_schema.iter().filter(|_| rules.settings.schema_changes != SchemaChanges::Apply) {
+        for positions in positions.chunks(rules.types.limits().tables_at_once) {
+            migrator.check_changes(schema, &positions.iter().map(|&position| &specs[position]).collect::<Vec<_>>())?;
+        }
     }
     let mut plans = Vec::with_capacity(specs.len());
     for (schema, positions) in &by_schema {
@@ -94,6 +108,7 @@ struct Migrator<'a> {
     /// Spares the log what a second plan of the same tables says again.
     logged: HashSet<String>,
     makes_repairs: bool,
+    warned: HashSet<StreamId>,
 }
 
 impl Migrator<'_> {
@@ -102,6 +117,18 @@ impl Migrator<'_> {
         let is_known = self.placement.remembered(self.schemas.get(self.store, &schema)?, &spec.id).is_some();
         guards::no_untyped_rows(self.store, self.rules, &mut self.schemas, spec, is_known)?;
         Ok(schema)
+    }
+
+    fn check_changes(&mut self, schema: &str, specs: &[&StreamSpec]) -> anyhow::Result<()> {
+        for _ in 0..MOST_CONFLICTS {
+            if let Some(plans) = self.plan(schema, specs)? {
+                let mut plans = specs.iter().zip(&plans);
+                return plans
+                    .try_for_each(|(spec, plan)| choices::check_changes(self.rules, plan).context(spec.id.clone()));
+            }
+            self.schemas = Schemas::default();
+        }
+        Ok(())
     }
 
     /// For streams that share a schema.
@@ -126,6 +153,11 @@ impl Migrator<'_> {
         for spec in specs {
             let snapshot = self.schemas.get(self.store, schema)?;
             let table = TableName::new(schema, self.placement.table(snapshot, &mut claimed, &spec.id));
+            if let Some(warning) = choices::check_table(&self.placement, snapshot, &spec.id, &table)?
+                && self.warned.insert(spec.id.clone())
+            {
+                warn!("{warning}");
+            }
             let ours = snapshot.stages_of(&table);
             let stages: Vec<Stage> = self.airbyte_stage(&table)?.into_iter().chain(ours).collect();
             places.push((table, stages));

@@ -1,7 +1,6 @@
 //! Releases each STATE once nothing before it in the input is still owed.
 
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::sync::Arc;
 
 use anyhow::Context;

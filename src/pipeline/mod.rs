@@ -6,8 +6,10 @@ mod batch;
 mod budget;
 mod buffer;
 mod caller;
+mod changes;
 mod checkpoints;
 mod completion;
+mod limits;
 mod logbook;
 mod memory_limit;
 mod publishing;
@@ -106,8 +108,13 @@ pub fn run(
     if let Some(Err(fault)) = store.as_mut().map(|store| store.clean_up()) {
         warn!("Cannot clear this sync's commit tokens, which a later sync will remove: {fault}");
     }
-    let result =
-        read.and(ended).and_then(|()| run.caller.check()).and_then(|()| summary::account(&run, &reader.streams));
+    let result = read
+        .and(ended)
+        .and_then(|()| run.caller.check())
+        .and_then(|()| summary::account(&run, &reader.streams))
+        .and_then(|()| {
+            limits::check(&run, &reader.streams, "The table refused the last of them as the others were published")
+        });
     run.logbook.end(&run, &reader.streams, store.as_deref_mut(), result.is_ok());
     result?;
     info!("{}", verdict::line(&run.metrics, rules.settings, rules.types.limits().writers));

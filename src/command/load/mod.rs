@@ -54,7 +54,7 @@ enum Mode {
 
 pub fn run(dialect: Option<&str>, options: &Options) -> anyhow::Result<()> {
     let started = Instant::now();
-    let mut setup = Setup::read(dialect, &options.config.path)?;
+    let mut setup = Setup::read(dialect, &options.config)?;
     ensure!(
         options.key.is_empty() || !setup.settings.raw_tables,
         "--key needs a typed table. Remove disable_type_dedupe from the config"

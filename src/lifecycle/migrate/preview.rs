@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Migrator, Schemas};
-use crate::lifecycle::{guards, takeover};
+use crate::lifecycle::{choices, guards, takeover};
 use crate::model::definition::Definition;
 use crate::model::snapshot::Entry;
 use crate::model::stream::StreamSpec;
@@ -11,11 +11,15 @@ use crate::plan::{Placement, TablePlan};
 use crate::row::Rules;
 use crate::store::{Question, Store};
 
-/// For each stream, its plan or what blocks it. There is no plan while a change of type is unfinished.
+/// For each stream, its plan or what blocks it; or only what blocks all. There is no plan while a change of type is unfinished.
 pub fn preview(store: &mut dyn Store, rules: Rules, specs: &[StreamSpec]) -> Vec<anyhow::Result<Option<TablePlan>>> {
+    if let Err(clash) = choices::check_streams(rules, specs) {
+        return vec![Err(clash)];
+    }
     let placement = Placement::new(rules, rules.settings.raw_tables, specs.iter().map(|spec| &spec.id));
     let (schemas, logged) = (Schemas::default(), HashSet::new());
-    let mut migrator = Migrator { store, rules, placement, schemas, logged, makes_repairs: false };
+    let mut migrator =
+        Migrator { store, rules, placement, schemas, logged, makes_repairs: false, warned: HashSet::new() };
     specs.iter().map(|spec| migrator.preview(spec)).collect()
 }
 

@@ -53,7 +53,13 @@ pub fn replay(
 fn open(store: &mut dyn Store, rules: Rules, name: &TableName, definition: &Definition) -> anyhow::Result<Table> {
     let sync_first = |cause: &str| config_error(format!("{name} {cause}. Run a sync first"));
     let described = store.describe(&name.schema, &[&name.name])?.into_values().next();
-    let spec = stream::of(rules.types, definition, &described.ok_or_else(|| sync_first("does not exist"))?);
+    let mut spec = stream::of(rules.types, definition, &described.ok_or_else(|| sync_first("does not exist"))?);
+    // A record that never reached a stage still has its times as counts.
+    for field in rules.settings.stream(&spec.id).iter().flat_map(|stream| &stream.fields) {
+        if let Some(field_type) = spec.fields.get_mut(&field.name) {
+            field_type.epoch = field.field_type().and_then(|chosen| chosen.epoch);
+        }
+    }
     let plan = migrate::preview(store, rules, std::slice::from_ref(&spec)).pop().transpose()?.flatten();
     let plan = plan.ok_or_else(|| sync_first("has an unfinished change of type"))?;
     if plan.name != *name {
@@ -72,7 +78,7 @@ fn open(store: &mut dyn Store, rules: Rules, name: &TableName, definition: &Defi
     }
     let mut group = plan::groups(rules.types, std::slice::from_ref(&plan)).pop().context("a table has no group")?;
     group.is_related = false;
-    Ok(Table::new(rules.types, spec, plan, group, Stamp::after([])))
+    Ok(Table::new(rules, spec, plan, group, Stamp::after([])))
 }
 
 struct Replay<'a> {

@@ -3,7 +3,7 @@
 use crate::model::column::Description;
 use crate::model::definition::{Definition, Mode};
 use crate::model::field_type::FieldType;
-use crate::model::stream::{Dedup, FieldPath, Replaces, StreamId, StreamSpec};
+use crate::model::stream::{Dedup, FieldPath, Replaces, StreamSpec};
 use crate::model::types::Types;
 use crate::model::value::json;
 use crate::row::layout::OwnColumn;
@@ -27,7 +27,7 @@ pub fn of(types: &dyn Types, definition: &Definition, table: &Description) -> St
     });
     let owner = &definition.owner;
     StreamSpec {
-        id: StreamId { name: owner.stream.clone(), namespace: owner.namespace.clone() },
+        id: definition.source_id(),
         field_literals: fields.keys().map(|name: &String| json::quote(name).into()).collect(),
         fields,
         keeps_undeclared: owner.raw_namespace.is_some()

@@ -1,4 +1,3 @@
-use crate::model::names;
 use std::collections::HashMap;
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -12,6 +11,7 @@ use super::dialect::SqliteDialect;
 use super::{catalog, encoder, references, retype};
 use crate::model::change::Retype;
 use crate::model::column::{Column, Description, Reference, TableName};
+use crate::model::names;
 use crate::model::rows::Rows;
 use crate::model::value::bytes;
 use crate::store::error::{Class, DbError, DbResult};

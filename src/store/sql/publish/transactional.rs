@@ -3,8 +3,7 @@
 use super::apply::{Changes, MergeDialect, apply};
 use super::chunks::{self, split};
 use super::commit::{Piece, commit};
-use super::refused_row;
-use super::{Publisher, Transfer, begin, constrained, count_checked, end, old_rows};
+use super::{Publisher, Transfer, begin, constrained, count_checked, end, old_rows, refused_row};
 use crate::model::stage::Stage;
 use crate::model::stream::Replaces;
 use crate::store::error::{Class, DbResult};
