@@ -1,4 +1,4 @@
-"""An Airbyte source that its config scripts. Each stream has the rows 1 to `rows`, with that number as id and cursor."""
+"""An Airbyte source led by its config. Each stream has the rows 1 to `rows`, with that number as id and cursor."""
 
 import json
 import os

@@ -158,7 +158,7 @@ impl Session for MysqlSession {
     }
 
     fn try_hold(&mut self, name: &str, lease: Duration) -> DbResult<Option<bool>> {
-        self.connection.execute(&format!("SET SESSION wait_timeout = {}", lease.as_secs()))?;
+        self.connection.execute(format!("SET SESSION wait_timeout = {}", lease.as_secs()))?;
         match self.connection.query(&format!("SELECT get_lock('destination-sql {}', 0)", names::digest(name, 40))) {
             Err(fault) if fault.message.contains("GET_LOCK") => Ok(None),
             answer => Ok(Some(answer? == [[Some("1".into())]])),
