@@ -10,6 +10,9 @@ every_dialect!(only [postgres, mysql, sqlite]:
     each_name_and_stream_has_a_state_of_its_own,
     a_dropped_table_is_read_from_the_start,
     the_printed_catalog_can_be_edited,
+    a_stream_that_a_shared_state_left_behind_is_refreshed,
+    a_full_refresh_that_cannot_resume_repeats_no_row,
+    a_refresh_whose_rows_were_all_rejected_never_empties_the_table,
 );
 
 const ALL: [&str; 3] = ["events", "users", "countries"];
@@ -74,6 +77,41 @@ fn a_dropped_table_is_read_from_the_start(db: &Db) {
     db.execute("DROP TABLE events");
     assert_eq!(syncs.sent(json!({"rows": 5, "state": "GLOBAL"}), &[]), 5 + 1 + 5);
     assert_each_once(db, &ALL, 5);
+}
+
+fn a_stream_that_a_shared_state_left_behind_is_refreshed(db: &Db) {
+    let (syncs, source) = (Syncs::new(db), |rows: i64| json!({"rows": rows, "state": "GLOBAL"}));
+    syncs.sent(source(3), &[]);
+    assert_eq!(syncs.sent(source(4), &["--stream", "users"]), 1);
+    assert_eq!(syncs.sent(source(5), &[]), 5 + 1 + 5);
+    assert_each_once(db, &ALL, 5);
+}
+
+/// The default catalog, less all but one stream, which `edit` changes.
+fn write_catalog(syncs: &Syncs, stream: usize, edit: impl FnOnce(&mut Value)) {
+    let printed = syncs.run(json!({"rows": 0}), &["--print-catalog"]).succeeded().stdout;
+    let mut stream = serde_json::from_str::<Value>(&printed).unwrap()["streams"][stream].take();
+    edit(&mut stream);
+    syncs.write("catalog.json", &json!({"streams": [stream]}));
+}
+
+fn a_full_refresh_that_cannot_resume_repeats_no_row(db: &Db) {
+    let (syncs, options) = (Syncs::new(db), ["--catalog", "catalog.json"]);
+    write_catalog(&syncs, 2, |stream| stream["destination_sync_mode"] = "append".into());
+    syncs.run(json!({"rows": 5, "fails_after": 4, "fails_by": "exit"}), &options).failed(&[]);
+    assert_eq!(syncs.sent(json!({"rows": 5}), &options), 5);
+    assert_each_once(db, &["countries"], 5);
+}
+
+fn a_refresh_whose_rows_were_all_rejected_never_empties_the_table(db: &Db) {
+    let mut syncs = Syncs::new(db);
+    syncs.sent(json!({"rows": 3}), &["--stream", "users"]);
+    syncs.config["on_rejected_row"] = "quarantine".into();
+    write_catalog(&syncs, 1, |stream| stream["primary_key"] = json!([["renamed"]]));
+    for options in [&["--catalog", "catalog.json", "--refresh"][..], &["--catalog", "catalog.json"]] {
+        syncs.run(json!({"rows": 3}), options).failed(&["every row", "keeps its old rows"]);
+        assert_each_once(db, &["users"], 3);
+    }
 }
 
 fn the_printed_catalog_can_be_edited(db: &Db) {

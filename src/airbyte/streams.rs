@@ -60,6 +60,7 @@ fn read(configured: &ConfiguredStream, settings: &Settings, job: Option<Job>) ->
     };
     choose_types(configured, settings, &mut fields)?;
     let dedup = deduplicates.then(|| dedup(configured, &mut schema, &mut fields)).transpose()?;
+    let sync_id = configured.sync_id.or(job.map(|job| job.id)).unwrap_or(0);
     Ok(StreamSpec {
         id: configured.stream.id(),
         field_literals: fields.keys().map(|name| json::quote(name).into()).collect(),
@@ -68,7 +69,8 @@ fn read(configured: &ConfiguredStream, settings: &Settings, job: Option<Job>) ->
         dedup,
         replaces,
         generation,
-        sync_id: configured.sync_id.or(job.map(|job| job.id)).unwrap_or(0),
+        sync_id,
+        first_sync_id: sync_id,
         has_generation_ids: ids[..2].iter().any(Option::is_some),
         from_pyairbyte,
         is_full_refresh: configured.sync_mode.as_deref() == Some("full_refresh"),

@@ -1,16 +1,17 @@
 //! Runs a source into the database, from the state that the last run of the same name saved.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tracing::info;
+use tracing::{info, warn};
 
 use super::cli::SyncOptions;
 use super::failure;
 use super::setup::{Connected, Setup};
 use crate::airbyte::catalog::Catalog;
 use crate::airbyte::{output, streams};
-use crate::config::read_text_file;
+use crate::config::{read_text_file, secrets};
 use crate::error::{config_error, transient_error};
 use crate::source::{Keeper, Reading, Selection, Source, SyncState};
 use crate::store::sql::Ledger;
@@ -29,7 +30,7 @@ pub fn run(dialect: Option<&str>, options: &SyncOptions) -> anyhow::Result<()> {
     let mut setup = Setup::read(dialect, &options.config)?;
     shutdown::listen(failure::report)?;
     if options.print_catalog {
-        let selection = select(&mut Source::new(&options.source, &options.source_config)?, options)?;
+        let selection = select(&mut source(options)?, options)?;
         return Ok(output::print(&(serde_json::to_string_pretty(&selection)? + "\n"))?);
     }
     setup.fit_buffer();
@@ -46,6 +47,10 @@ pub fn run(dialect: Option<&str>, options: &SyncOptions) -> anyhow::Result<()> {
     result
 }
 
+fn source(options: &SyncOptions) -> anyhow::Result<Source> {
+    Source::new(&options.source, &options.source_config, secrets::variables(&options.config.secrets))
+}
+
 fn select(source: &mut Source, options: &SyncOptions) -> anyhow::Result<Selection> {
     source.check()?;
     let mut selection = match &options.catalog {
@@ -58,10 +63,19 @@ fn select(source: &mut Source, options: &SyncOptions) -> anyhow::Result<Selectio
 
 fn sync(connected: Connected, options: &SyncOptions, keeper: &Arc<Keeper>, started: Instant) -> anyhow::Result<()> {
     let Connected { vendor, rules, mut store } = connected;
-    let mut source = Source::new(&options.source, &options.source_config)?;
+    let mut source = source(options)?;
     let mut selection = select(&mut source, options)?;
+    let mut refreshed = HashSet::new();
     let catalog = keeper.prepare(|state| {
-        selection.ids().iter().filter(|_| options.refresh).for_each(|id| state.refresh(id));
+        for id in selection.ids() {
+            if state.is_behind(&id) && !options.refresh {
+                warn!("The {id} is refreshed, as a sync without it has moved the state that all streams share");
+            }
+            if state.is_behind(&id) || options.refresh {
+                state.refresh(&id);
+                refreshed.insert(id);
+            }
+        }
         selection.number(state.sync_id, |id| state.generations(id))?;
         serde_json::to_string(&selection)
     })?;
@@ -69,10 +83,17 @@ fn sync(connected: Connected, options: &SyncOptions, keeper: &Arc<Keeper>, start
     let mut specs = streams::from_catalog(&Catalog::parse(&catalog)?, rules.settings, None)?;
     keeper.prepare(|state| specs.iter_mut().for_each(|spec| state.inform(spec)));
 
-    let tables = lifecycle::prepare(&mut *store, rules, specs)?;
-    let streams = tables.iter().map(|table| (&table.spec, options.refresh || table.is_new));
-    keeper.prepare(|state| state.begin(streams))?;
+    // Saved before the tables are made, after which nothing would show that one had been missing.
+    let plans = lifecycle::preview(&mut *store, rules, &specs);
+    let is_missing = |position: usize| matches!(plans.get(position), Some(Ok(Some(plan))) if plan.existing.is_none() && plan.leftovers.is_empty());
+    let resets =
+        specs.iter().enumerate().map(|(position, spec)| (spec, refreshed.contains(&spec.id) || is_missing(position)));
+    keeper.prepare(|state| state.select(resets))?;
     keeper.save(|_| {})?;
+    drop(plans);
+
+    let tables = lifecycle::prepare(&mut *store, rules, specs)?;
+    keeper.save(|state| state.begin(tables.iter().map(|table| &table.spec)))?;
 
     info!("Reading {} of the source's streams", tables.len());
     let (reading, input) = Reading::start(source, &catalog, keeper.clone())?;

@@ -27,6 +27,11 @@ pub fn insert(config: &mut Value, options: &[String]) -> anyhow::Result<Vec<Stri
     options.iter().map(insert_one).collect()
 }
 
+/// The names of the variables that `options` read.
+pub fn variables(options: &[String]) -> Vec<String> {
+    options.iter().filter_map(|option| option.split_once('=')?.1.strip_prefix("env:")).map(str::to_owned).collect()
+}
+
 fn read(option: &str) -> anyhow::Result<(&str, String)> {
     // The option is not repeated, as it may be the secret itself.
     let malformed = || config_error("--secret takes KEY=env:NAME or KEY=file:PATH, with dots between nested keys");

@@ -72,7 +72,7 @@ impl Start {
         group: Group,
         run: Stamp,
     ) -> DbResult<Self> {
-        let (leftovers, earlier_attempts) = (plan.leftovers.clone(), plan.earlier_attempts.take());
+        let (leftovers, earlier_attempts) = (std::mem::take(&mut plan.leftovers), plan.earlier_attempts.take());
         let (has_seen_all, may_hold_duplicates) = (!plan.has_missed_a_stage, plan.may_hold_duplicates);
         let table = Table::new(rules, spec, plan, group, run);
         if let Some(attempts) = earlier_attempts {

@@ -82,6 +82,6 @@ fn resumes_rejected_refresh(store: &mut dyn Store, rules: Rules, table: &Table) 
     Ok(may_resume
         && rules.settings.quarantines()
         && table.unmade.is_none()
-        && holds(Question::AnyRejection { sync_id: spec.sync_id })?
+        && holds(Question::AnyRejection { sync_ids: [spec.first_sync_id, spec.sync_id] })?
         && holds(Question::AnyRow(RowFilter::replaced(spec.replaces, Some(generation))))?)
 }

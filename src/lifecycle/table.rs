@@ -25,8 +25,6 @@ pub struct Table {
     /// Under a unique index, which of two rows is rejected depends on their order.
     pub loads_in_order: bool,
     pub group: Group,
-    /// It did not exist when the run began, and nothing was staged for it.
-    pub is_new: bool,
     /// This run, as the owner of stages.
     pub(super) run: Stamp,
     pub(super) key: Option<MergeKey>,
@@ -48,7 +46,6 @@ impl Table {
         if group.is_related || spec.waits_for_state || limits_losses {
             plan.layout.add_marks_if_needed(types);
         }
-        let is_new = plan.existing.is_none() && plan.leftovers.is_empty();
         let description = plan.existing.map(|existing| existing.description).unwrap_or_default();
         let unique = || description.indexes.iter().filter(|index| index.unique);
         let follows_from_key =
@@ -81,7 +78,6 @@ impl Table {
             name: plan.name,
             layout: plan.layout,
             group,
-            is_new,
             run,
             key: plan.key,
             unmade: plan.is_made_by_publishing.then_some(plan.carried),

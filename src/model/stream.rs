@@ -50,6 +50,8 @@ pub struct StreamSpec {
     pub replaces: Replaces,
     pub generation: i64,
     pub sync_id: i64,
+    /// No earlier attempt of this refresh had a lower one.
+    pub first_sync_id: i64,
     /// A caller that sends generation ids also says when a stream is complete.
     pub has_generation_ids: bool,
     pub from_pyairbyte: bool,

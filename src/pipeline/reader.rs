@@ -391,7 +391,7 @@ impl<'a> Reader<'a> {
         let (spec, name) = (&self.run.tables[stream].spec, &self.run.tables[stream].name);
         match ending {
             Ending::Complete => self.publishing.complete(&mut self.buffer, stream),
-            Ending::Incomplete(reason) if spec.replaces == Replaces::Everything => {
+            Ending::Incomplete(reason) if spec.replaces == Replaces::Everything || self.run.caller.keeps_state() => {
                 let cause = self.source_error.as_ref().map(|error| format!("the source failed: {}", error.text));
                 let message =
                     format!("it did not complete: {}. {name} keeps its old rows", cause.as_deref().unwrap_or(reason));

@@ -42,9 +42,13 @@ struct ConnectionStatus {
 }
 
 impl Source {
-    /// `command` is not empty.
-    pub fn new(command: &[OsString], config: &Path) -> anyhow::Result<Self> {
-        Ok(Self { command: command.to_vec(), config: SourceConfig::read(config)?, workspace: Workspace::new()? })
+    /// `command` is not empty. The source does not get the variables in `withheld`.
+    pub fn new(command: &[OsString], config: &Path, withheld: Vec<String>) -> anyhow::Result<Self> {
+        Ok(Self {
+            command: command.to_vec(),
+            config: SourceConfig::read(config)?,
+            workspace: Workspace::new(withheld)?,
+        })
     }
 
     pub fn check(&mut self) -> anyhow::Result<()> {
@@ -89,6 +93,7 @@ impl Source {
         };
         while lines.wait(POLL)? == Progress::More {
             shutdown::check()?;
+            process.stop_stragglers();
             while lines.next(&mut take).with_context(|| format!("The source's {command}"))?.is_some() {}
         }
         let failed = |cause: &str| format!("The source's {command} failed: {cause}");

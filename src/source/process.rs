@@ -30,6 +30,8 @@ pub struct Workspace {
     reaper: Child,
     /// Only we may enter it. A container mounts the directory inside, which its own user can then read.
     directory: TempDir,
+    /// Names of variables.
+    withheld: Vec<String>,
 }
 
 /// The group's leader has not been waited for, so the id is still that group's.
@@ -52,7 +54,7 @@ pub fn reap(directory: &Path) -> anyhow::Result<()> {
 }
 
 impl Workspace {
-    pub fn new() -> anyhow::Result<Self> {
+    pub fn new(withheld: Vec<String>) -> anyhow::Result<Self> {
         let mut builder = tempfile::Builder::new();
         let directory = builder.prefix("destination-sql-").permissions(Permissions::from_mode(0o700)).tempdir();
         let directory = directory.context("Cannot make a temporary directory; check TMPDIR")?;
@@ -61,7 +63,7 @@ impl Workspace {
         let mut reaper = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         let path = directory.path().as_os_str().as_encoded_bytes();
         reaper.stdin.iter_mut().try_for_each(|pipe| std::io::Write::write_all(pipe, path))?;
-        let workspace = Self { reaper, directory };
+        let workspace = Self { reaper, directory, withheld };
         std::fs::create_dir(workspace.files())?;
         std::fs::set_permissions(workspace.files(), Permissions::from_mode(0o755))?;
         Ok(workspace)
@@ -85,6 +87,9 @@ impl Workspace {
     pub fn spawn(&self, source: &[OsString], arguments: &[OsString]) -> anyhow::Result<(Process, ChildStdout)> {
         let mut command = Command::new(&source[0]);
         command.args(self.with_mount(source)).args(arguments).process_group(self.reaper.id() as i32);
+        for name in &self.withheld {
+            command.env_remove(name);
+        }
         let spawned = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child =
             spawned.map_err(|error| config_error(format!("Cannot run the source {:?}: {error}", source[0])))?;
@@ -94,7 +99,7 @@ impl Workspace {
             let tail = tail.clone();
             move || keep_tail(stderr, &tail)
         });
-        Ok((Process { child, group: self.reaper.id(), tail, listener }, stdout))
+        Ok((Process { child, group: self.reaper.id(), tail, listener, ended_at: None }, stdout))
     }
 
     /// The arguments after the program. A container gets our files, and an init that heeds SIGTERM.
@@ -135,6 +140,7 @@ pub struct Process {
     group: u32,
     tail: Arc<Mutex<VecDeque<String>>>,
     listener: JoinHandle<()>,
+    ended_at: Option<Instant>,
 }
 
 fn wait_at_most(time: Duration, mut is_done: impl FnMut() -> bool) {
@@ -162,7 +168,16 @@ impl Process {
         })
     }
 
-    pub fn stop(&mut self) {
+    /// Call now and then. A child that outlives the source would keep its output open for good.
+    pub fn stop_stragglers(&mut self) {
+        if matches!(self.child.try_wait(), Ok(Some(_)))
+            && self.ended_at.get_or_insert_with(Instant::now).elapsed() > GRACE
+        {
+            signal_group(self.group, Signal::TERM);
+        }
+    }
+
+    fn stop(&mut self) {
         if matches!(self.child.try_wait(), Ok(None)) {
             signal_group(self.group, Signal::TERM);
             wait_at_most(GRACE, || !matches!(self.child.try_wait(), Ok(None)));

@@ -30,12 +30,13 @@ impl Reading {
 impl Caller for Reading {
     fn acknowledge(&self, message: String) {
         // Its rows then count as unsaved, and the source sends them again.
-        if self.keeper.change(|state| state.acknowledge(&message)).is_err() {
-            warn!("A STATE of the source cannot be read, and was not saved");
+        if self.keeper.change(|state| state.acknowledge(&message)).is_none() {
+            warn!("A STATE of the source was not saved, as it is malformed or names no stream of the catalog");
         }
     }
 
     fn check(&self) -> anyhow::Result<()> {
+        self.running.lock().unwrap().iter_mut().for_each(|(process, _)| process.stop_stragglers());
         self.keeper.check()
     }
 

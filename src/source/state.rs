@@ -1,5 +1,7 @@
 //! What a named sync remembers from one run to the next. The serialized form is stored.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -34,6 +36,10 @@ struct StreamState {
     /// A refresh has begun, and is not known to be published.
     is_refreshing: bool,
     unsaved: Option<Unsaved>,
+    /// Its last run read it incrementally.
+    has_position: bool,
+    /// A state that all streams share has moved on without it.
+    is_behind: bool,
     #[serde(skip)]
     is_selected: bool,
     /// Each run reads all of it, so its state is not kept.
@@ -52,6 +58,8 @@ struct Checkpoint {
     kind: Option<String>,
     stream: Option<Box<RawValue>>,
     global: Option<Members>,
+    /// PyAirbyte's spelling.
+    global_: Option<Members>,
     data: Option<Box<RawValue>>,
     raw_ids_from: String,
 }
@@ -87,6 +95,11 @@ impl SyncState {
     pub fn refresh(&mut self, id: &StreamId) {
         let stream = self.streams.entry(id.clone()).or_default();
         (stream.generation, stream.is_refreshing) = ((self.sync_id / 1000).max(stream.generation + 1), true);
+        stream.is_behind = false;
+    }
+
+    pub fn is_behind(&self, id: &StreamId) -> bool {
+        self.streams.get(id).is_some_and(|stream| stream.is_behind)
     }
 
     /// The stream's generation, and its minimum.
@@ -98,41 +111,62 @@ impl SyncState {
     /// Tells a stream what to do with its staged rows.
     pub fn inform(&self, spec: &mut StreamSpec) {
         spec.waits_for_state = spec.dedup.is_none() && spec.replaces != Replaces::Everything;
+        if let Replaces::GenerationsBelow(second) = spec.replaces {
+            spec.first_sync_id = spec.sync_id.min(second.saturating_mul(1000));
+        }
         spec.unsaved = self.streams.get(&spec.id).and_then(|stream| stream.unsaved.clone());
     }
 
-    /// Call once the last run's unsaved rows are gone. Each stream comes with whether it must be read from the start.
-    pub fn begin<'a>(&mut self, streams: impl Iterator<Item = (&'a StreamSpec, bool)>) -> anyhow::Result<()> {
-        let mut reset = Vec::new();
+    /// Each stream of the run comes with whether it must be read from the start.
+    pub fn select<'a>(&mut self, streams: impl Iterator<Item = (&'a StreamSpec, bool)>) -> anyhow::Result<()> {
+        let (mut reset, mut keeps_a_position, mut loses_a_position) = (HashSet::new(), false, false);
         for (spec, resets) in streams {
             let stream = self.streams.entry(spec.id.clone()).or_default();
-            // A full refresh that appends resumes after a crash, and starts over after a success.
-            let resumes = stream.unsaved.is_some() || stream.is_refreshing;
-            (stream.is_selected, stream.starts_over) = (true, spec.replaces == Replaces::Everything);
-            stream.unsaved = spec.waits_for_state.then(|| Unsaved { sync_id: self.sync_id, raw_ids_from: "0".into() });
-            if resets || stream.starts_over || (spec.is_full_refresh && !resumes) {
+            stream.is_selected = true;
+            stream.starts_over = spec.replaces == Replaces::Everything || (spec.is_full_refresh && !spec.is_resumable);
+            // Any other full refresh resumes after a crash, and starts over after a success.
+            let resumes = !spec.is_full_refresh || stream.unsaved.is_some() || stream.is_refreshing;
+            if resets || stream.starts_over || !resumes {
                 stream.state = None;
-                reset.push((&spec.id, spec.is_full_refresh));
+                reset.insert(&spec.id);
+                loses_a_position |= stream.has_position;
+            } else {
+                keeps_a_position = true;
             }
+            stream.has_position = !spec.is_full_refresh && !stream.starts_over;
         }
-        let is_reset = |id: &StreamId| reset.iter().any(|(other, _)| *other == id);
-        let resets_all = self.streams.keys().all(is_reset);
-        let resets_a_position = reset.iter().any(|(_, is_full_refresh)| !is_full_refresh);
-        if resets_all {
-            (self.global, self.legacy) = (None, None);
-        } else if self.legacy.is_some() && resets_a_position && !self.has_only_new_streams(&reset) {
+        if !keeps_a_position && (self.global.is_some() || self.legacy.is_some()) {
+            self.share(None, None);
+        } else if self.legacy.is_some() && loses_a_position {
             return Err(config_error("This source keeps one state for all streams, so refresh all of them together"));
         }
         if let Some(entries) = self.global.as_mut().and_then(|global| global.get_mut("stream_states")) {
             let mut kept: Vec<&RawValue> = serde_json::from_str(entries.get()).unwrap_or_default();
-            kept.retain(|entry| !stream_of(entry).is_some_and(|id| is_reset(&id)));
+            kept.retain(|entry| !stream_of(entry).is_some_and(|id| reset.contains(&id)));
             *entries = to_raw_value(&kept)?;
         }
         Ok(())
     }
 
-    fn has_only_new_streams(&self, reset: &[(&StreamId, bool)]) -> bool {
-        reset.iter().all(|(id, _)| !self.streams[*id].is_refreshing)
+    /// Call once the last run's unsaved rows are gone.
+    pub fn begin<'a>(&mut self, specs: impl Iterator<Item = &'a StreamSpec>) {
+        for spec in specs {
+            let unsaved = spec.waits_for_state.then(|| Unsaved { sync_id: self.sync_id, raw_ids_from: "0".into() });
+            self.streams.entry(spec.id.clone()).or_default().unsaved = unsaved;
+        }
+    }
+
+    fn share(&mut self, global: Option<Members>, legacy: Option<Box<RawValue>>) {
+        (self.global, self.legacy) = (global, legacy);
+        let left_out = self.streams.values_mut().filter(|stream| !stream.is_selected && stream.has_position);
+        left_out.for_each(|stream| stream.is_behind = true);
+    }
+
+    /// Some sources leave the namespace out of a STATE, or give it only there.
+    fn position_of(&self, id: &StreamId) -> Option<usize> {
+        let selected = self.streams.iter().enumerate().filter(|(_, (_, stream))| stream.is_selected);
+        let mut namesakes = selected.filter(|(_, (other, _))| other.name == id.name).map(|(position, _)| position);
+        self.streams.get_index_of(id).or_else(|| namesakes.next().filter(|_| namesakes.next().is_none()))
     }
 
     /// The content of the source's `--state` file.
@@ -149,27 +183,29 @@ impl SyncState {
         Ok((!states.is_empty()).then(|| format!("[{}]", states.join(","))))
     }
 
-    /// For a STATE message as the pipeline acknowledges it.
-    pub fn acknowledge(&mut self, message: &str) -> serde_json::Result<()> {
-        let Checkpoint { kind, stream, global, data, raw_ids_from } = serde_json::from_str::<Message>(message)?.state;
+    /// For a STATE message as the pipeline acknowledges it. `None` if it cannot be read, or is of no known stream.
+    pub fn acknowledge(&mut self, message: &str) -> Option<()> {
+        let Checkpoint { kind, stream, global, global_, data, raw_ids_from } =
+            serde_json::from_str::<Message>(message).ok()?.state;
         let cover = |stream: &mut StreamState| {
             stream.unsaved.iter_mut().for_each(|unsaved| unsaved.raw_ids_from.clone_from(&raw_ids_from));
         };
-        match (kind.as_deref(), stream, global) {
+        match (kind.as_deref(), stream, global.or(global_)) {
             (Some("STREAM") | None, Some(entry), _) => {
-                let known = stream_of(&entry).and_then(|id| self.streams.get_mut(&id));
-                if let Some(stream) = known.filter(|stream| stream.is_selected && !stream.starts_over) {
+                let position = self.position_of(&stream_of(&entry)?)?;
+                let stream = &mut self.streams[position];
+                if stream.is_selected && !stream.starts_over {
                     stream.state = Some(entry);
                     cover(stream);
                     (self.global, self.legacy) = (None, None);
                 }
-                return Ok(());
+                return Some(());
             }
-            (Some("LEGACY"), ..) | (None, None, None) => (self.global, self.legacy) = (None, data),
-            (_, _, global) => (self.global, self.legacy) = (global, None),
+            (Some("LEGACY"), ..) | (None, None, None) => self.share(None, Some(data?)),
+            (_, _, global) => self.share(Some(global?), None),
         }
-        self.selected().for_each(cover);
-        Ok(())
+        self.selected().filter(|stream| !stream.starts_over).for_each(cover);
+        Some(())
     }
 
     fn selected(&mut self) -> impl Iterator<Item = &mut StreamState> {

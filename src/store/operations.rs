@@ -71,8 +71,8 @@ pub enum Question<'a> {
     /// Is there a row of a raw table that Airbyte's connector has not typed yet? 1 or 0. Where queries cost money, a
     /// table that `has_passed` before is not read again.
     AnyUntypedRow { loaded_at: &'a Column, has_passed: bool },
-    /// Has the sync with this id quarantined any row of the table? 1 or 0.
-    AnyRejection { sync_id: i64 },
+    /// Has a sync with an id from the first to the second quarantined any row of the table? 1 or 0.
+    AnyRejection { sync_ids: [i64; 2] },
     /// What is the greatest value of this column? The fix sets all to 0.
     NewestGeneration(&'a Column),
     /// How many rows are not the newest of their key? The fix deletes them.

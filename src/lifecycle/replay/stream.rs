@@ -36,6 +36,7 @@ pub fn of(types: &dyn Types, definition: &Definition, table: &Description) -> St
         replaces: Replaces::Nothing,
         generation: 0,
         sync_id: 0,
+        first_sync_id: 0,
         has_generation_ids: false,
         from_pyairbyte: false,
         is_full_refresh: false,

@@ -111,10 +111,10 @@ pub fn insert(
     vendor.insert(session, &dialect.quarantine_table(&target.table.schema), &columns, rows.rows())
 }
 
-/// A condition for the rows that one sync quarantined from `table`.
-pub fn of_sync(dialect: &dyn Dialect, table: &TableName, id: i64) -> String {
+/// A condition for the rows that some syncs quarantined from `table`.
+pub fn of_syncs(dialect: &dyn Dialect, table: &TableName, [first, last]: [i64; 2]) -> String {
     let [_, _, sync_id, table_name, ..] = columns(dialect).map(|column| dialect.quote(&column.name));
-    format!("{sync_id} = {id} AND {table_name} = {}", dialect.literal(&table.name))
+    format!("{sync_id} >= {first} AND {sync_id} <= {last} AND {table_name} = {}", dialect.literal(&table.name))
 }
 
 pub fn count(session: &mut dyn Session, dialect: &dyn Dialect, schema: &str) -> DbResult<HashMap<String, u64>> {

@@ -28,8 +28,8 @@ pub fn answer(db: &mut RetryingSession, table: &TableName, question: &Question) 
             // On SQLite, a quoted name that no column has would be read as text.
             return any(table, format!("{}.{} IS NULL", dialect.quote(&table.name), dialect.quote(&loaded_at.name)));
         }
-        Question::AnyRejection { sync_id } => {
-            let found = any(&dialect.quarantine_table(&table.schema), quarantine::of_sync(dialect, table, sync_id));
+        Question::AnyRejection { sync_ids } => {
+            let found = any(&dialect.quarantine_table(&table.schema), quarantine::of_syncs(dialect, table, sync_ids));
             return Ok(unless_missing(found)?.unwrap_or_default());
         }
         Question::Rows => (format!("SELECT count(*) FROM {name}"), String::new()),
