@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::ChildStdout;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,7 +10,7 @@ use serde_json::value::RawValue;
 use tracing::{error, warn};
 
 use super::config::SourceConfig;
-use super::process::{Process, Workspace};
+use super::process::{Output, Process, Workspace};
 use crate::airbyte::lines::{Line, Lines, Progress};
 use crate::airbyte::message::{self, Message};
 use crate::airbyte::source_report::SourceLog;
@@ -63,13 +62,13 @@ impl Source {
         self.ask("discover", "CATALOG", |answer| answer.catalog)
     }
 
-    pub(super) fn read(&self, catalog: &str, state: Option<&str>) -> anyhow::Result<(Process, ChildStdout)> {
+    pub(super) fn read(&self, catalog: &str, state: Option<&str>) -> anyhow::Result<(Process, Output)> {
         let mut files = self.workspace.file("catalog", catalog)?.to_vec();
         files.extend(state.map(|state| self.workspace.file("state", state)).transpose()?.into_iter().flatten());
         self.start("read", &files)
     }
 
-    fn start(&self, command: &str, files: &[OsString]) -> anyhow::Result<(Process, ChildStdout)> {
+    fn start(&self, command: &str, files: &[OsString]) -> anyhow::Result<(Process, Output)> {
         let config = self.workspace.file("config", &self.config.text)?;
         self.workspace.spawn(&self.command, &[&[command.into()], &config[..], files].concat())
     }

@@ -22,6 +22,8 @@ use crate::error::config_error;
 
 /// Between SIGTERM and SIGKILL. `docker run` needs it to pass the signal on.
 const GRACE: Duration = Duration::from_secs(3);
+/// How long the children of a source that has ended may keep its output open, and print nothing.
+const STRAGGLERS_GRACE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(10);
 const STDERR_LINES: usize = 10;
 const STDERR_LINE_BYTES: u64 = 1000;
@@ -84,7 +86,7 @@ impl Workspace {
     }
 
     /// `source` is not empty.
-    pub fn spawn(&self, source: &[OsString], arguments: &[OsString]) -> anyhow::Result<(Process, ChildStdout)> {
+    pub fn spawn(&self, source: &[OsString], arguments: &[OsString]) -> anyhow::Result<(Process, Output)> {
         let mut command = Command::new(&source[0]);
         command.args(self.with_mount(source)).args(arguments).process_group(self.reaper.id() as i32);
         for name in &self.withheld {
@@ -99,7 +101,11 @@ impl Workspace {
             let tail = tail.clone();
             move || keep_tail(stderr, &tail)
         });
-        Ok((Process { child, group: self.reaper.id(), tail, listener, ended_at: None }, stdout))
+        let output = Output { pipe: stdout, silent_since: Arc::default() };
+        Ok((
+            Process { child, group: self.reaper.id(), tail, listener, silent_since: output.silent_since.clone() },
+            output,
+        ))
     }
 
     /// The arguments after the program. A container gets our files, and an init that heeds SIGTERM.
@@ -134,13 +140,29 @@ fn keep_tail(stderr: impl Read, tail: &Mutex<VecDeque<String>>) {
     }
 }
 
+/// The source's stdout.
+pub struct Output {
+    pipe: ChildStdout,
+    /// `None` unless a read is waiting.
+    silent_since: Arc<Mutex<Option<Instant>>>,
+}
+
+impl Read for Output {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        *self.silent_since.lock().unwrap() = Some(Instant::now());
+        let read = self.pipe.read(buffer);
+        *self.silent_since.lock().unwrap() = None;
+        read
+    }
+}
+
 /// Drop it before its workspace.
 pub struct Process {
     child: Child,
     group: u32,
     tail: Arc<Mutex<VecDeque<String>>>,
     listener: JoinHandle<()>,
-    ended_at: Option<Instant>,
+    silent_since: Arc<Mutex<Option<Instant>>>,
 }
 
 fn wait_at_most(time: Duration, mut is_done: impl FnMut() -> bool) {
@@ -170,9 +192,8 @@ impl Process {
 
     /// Call now and then. A child that outlives the source would keep its output open for good.
     pub fn stop_stragglers(&mut self) {
-        if matches!(self.child.try_wait(), Ok(Some(_)))
-            && self.ended_at.get_or_insert_with(Instant::now).elapsed() > GRACE
-        {
+        let is_silent = self.silent_since.lock().unwrap().is_some_and(|since| since.elapsed() > STRAGGLERS_GRACE);
+        if is_silent && matches!(self.child.try_wait(), Ok(Some(_))) {
             signal_group(self.group, Signal::TERM);
         }
     }

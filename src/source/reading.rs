@@ -1,11 +1,10 @@
 //! A source's `read`, as the pipeline's caller.
 
-use std::process::ChildStdout;
 use std::sync::{Arc, Mutex};
 
 use tracing::warn;
 
-use super::process::Process;
+use super::process::{Output, Process};
 use super::{Keeper, Source, SyncState};
 use crate::pipeline::{Caller, SourceEnd};
 
@@ -16,7 +15,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn start(source: Source, catalog: &str, keeper: Arc<Keeper>) -> anyhow::Result<(Self, ChildStdout)> {
+    pub fn start(source: Source, catalog: &str, keeper: Arc<Keeper>) -> anyhow::Result<(Self, Output)> {
         let (process, stdout) = source.read(catalog, keeper.prepare(|state| state.for_source())?.as_deref())?;
         Ok((Self { keeper, running: Mutex::new(Some((process, source))) }, stdout))
     }
