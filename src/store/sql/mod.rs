@@ -17,7 +17,6 @@ pub mod stage_names;
 pub mod stages;
 mod states;
 mod survey;
-mod sync_log;
 mod unquarantine;
 mod upkeep;
 
