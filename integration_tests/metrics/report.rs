@@ -41,7 +41,10 @@ fn files(contents: &[(&str, &[u8])]) -> TempDir {
 /// `time` is from the day of the month on.
 fn line(time: &str, table: &str, metric: &str, value: impl Into<Value>) -> String {
     let tags = json!({"table": table, "metric": metric});
-    format!("{}\n", json!({"time": format!("2026-01-{time}Z"), "tags": tags, "value": value.into(), "unit": "number"}))
+    format!(
+        "{}\n",
+        json!({"version": 1, "interval_seconds": 15, "time": format!("2026-01-{time}Z"), "tags": tags, "value": value.into(), "unit": "number"})
+    )
 }
 
 #[test]
@@ -120,7 +123,7 @@ fn reads_what_an_editor_saved_and_what_an_idle_sync_left() {
 fn a_bad_line_is_named_with_its_cause() {
     let good = line("01T14:00:15", "users", "written_rows", 5);
     for (bad, cause) in [
-        (r#"{"type":"LOG"}"#.into(), "missing field `time`"),
+        (r#"{"type":"LOG"}"#.into(), "missing field `version`"),
         (b"table,rows".to_vec(), "one whole JSON object"),
         (b"\xff\xfe{\0".to_vec(), "not UTF-8"),
         (r#"{"version":2,"values":[]}"#.into(), "version 2"),

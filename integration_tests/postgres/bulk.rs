@@ -9,7 +9,7 @@ every_dialect!(only [postgres, bulk_postgres]:
     a_rule_is_applied,
     columns_of_the_users_own_types_are_loaded,
     a_column_whose_type_changes_during_the_sync_is_not_misread,
-    an_identity_column_is_not_overridden,
+    an_identity_column_takes_the_sources_value,
     a_trigger_with_much_to_say_does_not_stall_the_load,
 );
 
@@ -83,11 +83,11 @@ fn a_column_whose_type_changes_during_the_sync_is_not_misread(db: &Db) {
     db.assert_rows(&users, &["id"], json!([[1], [2]]));
 }
 
-fn an_identity_column_is_not_overridden(db: &Db) {
+fn an_identity_column_takes_the_sources_value(db: &Db) {
     let users = users();
     db.execute("CREATE TABLE users (id bigint GENERATED ALWAYS AS IDENTITY)");
-    db.sync(&[&users]).run(records(&users, [7])).failed("config_error").mentions(&["\"id\""]);
-    assert_eq!(db.count(&users), 0);
+    db.sync(&[&users]).run(records(&users, [7])).succeeded();
+    assert_eq!(db.ids(&users), [7]);
 }
 
 fn a_trigger_with_much_to_say_does_not_stall_the_load(db: &Db) {

@@ -1,4 +1,5 @@
-//! A mock of Snowflake's service on loopback. It keeps the names of tables and counts their rows, and no more.
+//! A mock of Snowflake's service on loopback. It keeps the names of tables, counts their rows, and holds those of
+//! `_airbyte_streams`.
 //! The benchmark uses it too.
 
 use std::collections::{BTreeMap, HashMap};
@@ -110,6 +111,8 @@ pub struct Account {
     /// Each open session's uncommitted inserts, by its token.
     pub sessions: HashMap<String, Vec<(String, u64)>>,
     tokens: usize,
+    /// Each starts with its table's name.
+    definitions: Vec<Value>,
 }
 
 impl Account {
@@ -148,7 +151,16 @@ impl Account {
                 );
             }
             ["SELECT", "count(*)"] => return Response::rows(&["COUNT(*)"], json!([[self.tables[&table].to_string()]])),
+            ["SELECT", "\"TABLE_NAME\","] => {
+                return Response::rows(&["TABLE_NAME", "FORMAT_VERSION", "DEFINITION"], json!(self.definitions));
+            }
+            ["DELETE", _] if table == "_AIRBYTE_STREAMS" => {
+                self.definitions.retain(|row| !sql.contains(&format!("'{}'", row[0].as_str().unwrap())))
+            }
             ["INSERT", _] => {
+                if table == "_AIRBYTE_STREAMS" {
+                    self.definitions.extend(serde_json::from_str::<Vec<Value>>(request.bound()).expect("bound rows"));
+                }
                 let rows = serde_json::from_str::<Vec<IgnoredAny>>(request.bound()).expect("bound rows").len();
                 open.push((table, rows as u64));
                 return Response::rows(&["number of rows inserted"], json!([[rows.to_string()]]));

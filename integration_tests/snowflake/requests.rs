@@ -230,6 +230,11 @@ fn a_schema_with_more_than_show_returns_is_read_in_parts() {
             Some(Response::rows(&["name", "comment"], (0..10_000).map(|at| json!([format!("A{at:05}"), ""])).collect()))
         }
         sql if sql.starts_with("SHOW COLUMNS IN SCHEMA") => Some(Response::failure("090153", "22000", "Too many.")),
+        sql if sql.starts_with("SHOW COLUMNS IN TABLE") && !sql.contains("_AIRBYTE") => {
+            let names = ["table_name", "column_name", "data_type", "null?", "default", "autoincrement", "kind"];
+            let (table, text) = (sql.rsplit('"').nth(1), r#"{"type":"TEXT","length":16777216}"#);
+            Some(Response::rows(&names, json!([[table, "NAME", text, "true", "", "", "COLUMN"]])))
+        }
         _ => None,
     });
     let (users, orders) = (users(), simple_stream("orders"));
