@@ -24,9 +24,11 @@ const PAUSE: Duration = Duration::from_millis(250);
 /// Escaping on the wire can double a text.
 const PART_BYTES: usize = 30_000;
 
-fn columns(dialect: &dyn Dialect) -> [Column; 7] {
+fn columns(dialect: &dyn Dialect) -> [Column; 8] {
     let integer = || dialect.sql_type(Kind::Integer);
     [
+        // Doris deletes by any condition only from a table with a key.
+        ("row_id", dialect.short_text(64)),
         ("sync_name", dialect.short_text(128)),
         ("revision", integer()),
         ("run_id", dialect.short_text(64)),
@@ -84,7 +86,8 @@ pub fn take<'a>(vendor: &'a SqlVendor, schema: &str, name: &str) -> DbResult<Opt
     db.migrate(schema, SetUp::SchemaAndBookkeeping, &[]).map_err(|error| error.cause)?;
     if !db.retry(|session| session.exists(&table))? {
         db.transaction(Some(&Lock::set_up(dialect, schema)), |session| {
-            session.create_table(dialect, &table, &columns(dialect))
+            let columns = columns(dialect);
+            session.execute(&dialect.create_table(&table, &columns, Some(&columns[0].name)))
         })?;
     }
     let entry = Entry { vendor, table, name: name.to_owned(), run_id: uuid::Uuid::now_v7().to_string() };
@@ -104,14 +107,14 @@ pub fn take<'a>(vendor: &'a SqlVendor, schema: &str, name: &str) -> DbResult<Opt
 impl Entry<'_> {
     fn rows(&self) -> String {
         let dialect = self.vendor.dialect();
-        let name = dialect.quote(&columns(dialect)[0].name);
+        let name = dialect.quote(&columns(dialect)[1].name);
         format!("FROM {} WHERE {name} = {}", dialect.table(&self.table), dialect.literal(&self.name))
     }
 
     /// The newest that has all of its parts.
     fn read(&self, session: &mut dyn Session) -> DbResult<Revision> {
         let dialect = self.vendor.dialect();
-        let values = dialect.column_list(&columns(dialect)[1..]);
+        let values = dialect.column_list(&columns(dialect)[2..]);
         let rows = session.query(&format!("SELECT {values} {} ORDER BY 1 DESC, 4", self.rows()))?;
         let rows: Vec<[String; 6]> = rows.into_iter().map(fields).collect();
         let number = rows.first().and_then(|[number, ..]| number.parse().ok()).unwrap_or(0);
@@ -130,11 +133,13 @@ impl Entry<'_> {
     fn write(&self, session: &mut dyn Session, number: i64, text: &str, holds: bool) -> DbResult<()> {
         let (dialect, mut rows) = (self.vendor.dialect(), RowBuffer::default());
         let columns = columns(dialect);
-        let text = columns[6].sql_type.charset.escape(if text.is_empty() { " " } else { text });
+        let text = columns[7].sql_type.charset.escape(if text.is_empty() { " " } else { text });
         let held_until = if holds { millis_now() + LEASE.as_millis() as u64 } else { 0 };
         let parts = names::parts(&text, PART_BYTES);
         for (part, position) in parts.iter().zip(1..) {
+            let id = uuid::Uuid::now_v7().to_string();
             let cells = [
+                Cell::Text(&id),
                 Cell::Text(&self.name),
                 Cell::Integer(number),
                 Cell::Text(&self.run_id),
@@ -146,7 +151,7 @@ impl Entry<'_> {
             rows.push(self.vendor.database.encoder(), &columns, &cells);
         }
         self.vendor.insert(session, &self.table, &columns, rows.rows())?;
-        session.execute(&format!("DELETE {} AND {} < {number}", self.rows(), dialect.quote(&columns[1].name))).map(drop)
+        session.execute(&format!("DELETE {} AND {} < {number}", self.rows(), dialect.quote(&columns[2].name))).map(drop)
     }
 }
 
