@@ -48,7 +48,7 @@ fn a_renewed_token_is_saved_even_if_the_sync_fails(db: &Db) {
 
 fn hanging(syncs: &Syncs) -> (Child, Value) {
     let _ = std::fs::remove_file(syncs.path("hanging.json"));
-    let child = syncs.start(json!({"rows": 5, "fails_after": 4, "fails_by": "hang"}), &["--stream", "events"]);
+    let child = syncs.start(json!({"rows": 50, "fails_after": 4, "fails_by": "hang"}), &["--stream", "events"]);
     eventually("the source hangs", || syncs.path("hanging.json").exists());
     (child, syncs.read("hanging.json"))
 }

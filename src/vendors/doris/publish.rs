@@ -10,7 +10,7 @@ use crate::model::stream::Replaces;
 use crate::model::types::Types;
 use crate::store::error::{Class, DbError, DbResult};
 use crate::store::sql::dialect::join;
-use crate::store::sql::merge::{Merge, Snapshots};
+use crate::store::sql::merge::{Merge, PLACE, Snapshots};
 use crate::store::sql::publish::{self, Piece, Publisher, Transfer};
 use crate::store::sql::{Dialect, RetryingSession, Session, stage_names};
 use crate::store::{Obstacle, Publish, RowFilter, Timing};
@@ -114,10 +114,27 @@ impl DorisDialect {
             db.retry(|session| self.fill_gaps(session, &transfer, &transfer.wanted))?;
             let merge = Merge { table, ..transfer.merge(&transfer.wanted) };
             // Under one key the rows are only copied, so that their deletes reach the table.
-            let (values, staging) = (merge.values("s"), self.table(merge.staging));
-            let rows = format!("SELECT {values}, {} FROM {staging} s WHERE {}", merge.is_delete(), merge.filter);
+            let current = join(transfer.by_snapshot(&transfer.wanted), " OR ", |(filter, _)| filter);
+            let staged = format!("(SELECT * FROM {} s WHERE {current}) s", self.table(merge.staging));
+            // A column that this part lacks keeps its value from the parts before.
+            let is_lacking = |column: &Column| part.columns.iter().all(|own| own.name != column.name);
+            let values = join(&columns, ", ", |column| match is_lacking(column) {
+                true => format!("if(t.{}, NULL, {})", self.quote(&flag.name), merge.of("t", column)),
+                false => merge.of("s", column),
+            });
+            let earlier = columns.iter().any(is_lacking).then(|| {
+                format!(
+                    " LEFT JOIN (SELECT t.*, row_number() OVER (PARTITION BY {} ORDER BY {}) AS {PLACE} FROM {} t) t \
+                     ON {} AND t.{PLACE} = 1",
+                    merge.key_of("t"),
+                    merge.newest_first("t"),
+                    self.table(table),
+                    merge::same_key(&merge, "t")
+                )
+            });
+            let rows = format!("SELECT {values}, {} FROM {staged}{}", merge.is_delete(), earlier.unwrap_or_default());
             db.retry(|session| match key {
-                Some(_) => session.execute(&self.insert_select(table, &with_flag(&part.columns), &rows)).map(drop),
+                Some(_) => session.execute(&self.insert_select(table, &with_flag(&columns), &rows)).map(drop),
                 None => self.rewrite(session, &merge, Replaces::Nothing, ""),
             })?;
         }
